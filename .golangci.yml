@@ -58,6 +58,15 @@ linters:
             - github.com/siltlake/silt/table
             - github.com/siltlake/silt/cdf
           deny: *upward
+        optimize:
+          files: ["${base-path}/optimize/**", "!$test"] # which also check the feed
+          list-mode: lax
+          allow:
+            - github.com/siltlake/silt/internal
+            - github.com/siltlake/silt/txlog
+            - github.com/siltlake/silt/layout
+            - github.com/siltlake/silt/table
+          deny: *upward
         weight:
           files: ["!$test"]
           deny:

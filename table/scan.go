@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/siltlake/silt/internal/arrays"
 	"github.com/siltlake/silt/internal/expr"
 	"github.com/siltlake/silt/layout"
 	"github.com/siltlake/silt/txlog"
@@ -87,16 +88,9 @@ func Limit(n int64) ScanOption {
 func (s *Snapshot) Scan(ctx context.Context, opts ...ScanOption) iter.Seq2[arrow.RecordBatch, error] {
 	p, err := s.Plan(opts...)
 	if err != nil {
-		return failure[arrow.RecordBatch](err)
+		return arrays.Failure[arrow.RecordBatch](err)
 	}
 	return p.Scan(ctx)
-}
-
-func failure[T any](err error) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
-		var zero T
-		yield(zero, err)
-	}
 }
 
 // A Plan is a scan whose options have been checked. It can be run many times.

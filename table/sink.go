@@ -2,7 +2,6 @@ package table
 
 import (
 	"context"
-	"iter"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -51,15 +50,5 @@ func (s *sink) close() ([]txlog.Add, error) {
 func (s *sink) abort() {
 	if s.writer != nil {
 		s.writer.Abort()
-	}
-}
-
-func sequence[T any](items []T) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
-		for _, item := range items {
-			if !yield(item, nil) {
-				return
-			}
-		}
 	}
 }

@@ -62,6 +62,12 @@ func (t *Table) Snapshot(ctx context.Context, opts ...SnapshotOption) (*Snapshot
 // Version returns the snapshot's version.
 func (s *Snapshot) Version() int64 { return s.log.Version() }
 
+// Log returns the version as the log has it, for packages that build on this one.
+func (s *Snapshot) Log() *txlog.Snapshot { return s.log }
+
+// Table returns the table that it is a version of.
+func (s *Snapshot) Table() *Table { return s.table }
+
 // Schema returns the table's columns.
 func (s *Snapshot) Schema() *arrow.Schema {
 	schema, _ := s.log.ArrowSchemas()

@@ -127,7 +127,7 @@ func (s *statement) find(q search) arrays.Batches {
 		err = s.tx.note(&q.read)
 	}
 	if err != nil {
-		return failure[arrow.RecordBatch](err)
+		return arrays.Failure[arrow.RecordBatch](err)
 	}
 	return layout.Unlabeled(scanner.ReadSlices(s.ctx, func(yield func(layout.Slice, error) bool) {
 		for files, err := range s.snap.Files(s.ctx) {
@@ -240,7 +240,7 @@ func (s *statement) finish() (err error) {
 		if err != nil {
 			return err
 		}
-		if err := arrays.Each(layout.Unlabeled(scanner.ReadSlices(s.ctx, sequence(copies))), s.write); err != nil {
+		if err := arrays.Each(layout.Unlabeled(scanner.ReadSlices(s.ctx, arrays.Sequence(copies))), s.write); err != nil {
 			return err
 		}
 	}

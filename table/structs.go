@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/siltlake/silt/internal/arrays"
 	"github.com/siltlake/silt/internal/structs"
 )
 
@@ -78,11 +79,11 @@ func Rows[T any](ctx context.Context, s *Snapshot, opts ...ScanOption) iter.Seq2
 		return err
 	})...)
 	if err != nil {
-		return failure[T](err)
+		return arrays.Failure[T](err)
 	}
 	decoder, err := structs.NewDecoder[T](plan.Schema())
 	if err != nil {
-		return failure[T](err)
+		return arrays.Failure[T](err)
 	}
 	return decoder.Rows(plan.Scan(ctx))
 }

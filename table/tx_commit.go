@@ -83,7 +83,7 @@ func (tx *Tx) prepare(ctx context.Context, change *txlog.Transaction) error {
 }
 
 func (tx *Tx) checkInputs(ctx context.Context) error {
-	return arrays.Each(sequence(tx.inputs), func(input *Snapshot) error { return input.checkUnchanged(ctx) })
+	return arrays.Each(arrays.Sequence(tx.inputs), func(input *Snapshot) error { return input.checkUnchanged(ctx) })
 }
 
 // storeVectors writes all the new vectors together, unless they are stored as they are.

@@ -92,7 +92,7 @@ func (tx *Tx) rewriteChanges(ctx context.Context, files []txlog.Add, extra []arr
 	}
 	out := sink{ctx: ctx, tx: tx, changes: true}
 	defer out.abort()
-	if err := arrays.Each(convert(scanner.Read(ctx, sequence(files))), func(b arrow.RecordBatch) error { return out.write(tx.defined, b) }); err != nil {
+	if err := arrays.Each(convert(scanner.Read(ctx, arrays.Sequence(files))), func(b arrow.RecordBatch) error { return out.write(tx.defined, b) }); err != nil {
 		return nil, err
 	}
 	return out.close()

@@ -27,6 +27,25 @@ func Each[B any](batches iter.Seq2[B, error], f func(B) error) error {
 	return nil
 }
 
+// Sequence yields some items, with no error.
+func Sequence[T any](items []T) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
+			}
+		}
+	}
+}
+
+// Failure yields only an error.
+func Failure[T any](err error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		var zero T
+		yield(zero, err)
+	}
+}
+
 // Map yields what f makes of each batch, unless that is empty, and then releases it.
 func Map[B any](batches iter.Seq2[B, error], f func(B) (arrow.RecordBatch, error)) Batches {
 	return func(yield func(arrow.RecordBatch, error) bool) {

@@ -2,7 +2,6 @@ package spill
 
 import (
 	"context"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -138,9 +137,7 @@ func (b *Bucket) Batches(ctx context.Context) arrays.Batches {
 	if b.list != nil {
 		return b.list.All(ctx)
 	}
-	return func(yield func(arrow.RecordBatch, error) bool) {
-		_ = slices.ContainsFunc(b.held, func(batch arrow.RecordBatch) bool { return !yield(batch, nil) })
-	}
+	return arrays.Sequence(b.held)
 }
 
 // Chunks yields the rows joined into batches of about limit bytes. With the limit of
@@ -169,7 +166,7 @@ func (b *Bucket) joinHeld(ctx context.Context) arrays.Batches {
 	if len(b.held) > 1 {
 		all, err := arrays.ConcatBatches(b.held)
 		if err != nil {
-			return func(yield func(arrow.RecordBatch, error) bool) { yield(nil, err) }
+			return arrays.Failure[arrow.RecordBatch](err)
 		}
 		arrays.ReleaseBatches(b.held)
 		b.held = []arrow.RecordBatch{all}
