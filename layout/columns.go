@@ -40,14 +40,14 @@ func selectPaths(schema *arrow.Schema, paths [][]string) (*selection, error) {
 
 func unknownColumn(path []string, depth int, fields []arrow.Field) error {
 	if depth > 0 && len(fields) == 0 {
-		return fmt.Errorf("cannot select %s: %s has no fields", sqlparse.QuoteColumn(path), sqlparse.QuoteColumn(path[:depth]))
+		return fmt.Errorf("there is no column %s: %s has no fields", sqlparse.QuoteColumn(path), sqlparse.QuoteColumn(path[:depth]))
 	}
 	names := make([]string, len(fields))
 	for i, f := range fields {
 		names[i] = f.Name
 	}
 	hint := cmp.Or(suggest.Question(path[depth], names), fmt.Sprintf("; choose from %.500s", strings.Join(names, ", ")))
-	return fmt.Errorf("cannot select %s: there is no such column%s", sqlparse.QuoteColumn(path), hint)
+	return fmt.Errorf("there is no column %s%s", sqlparse.QuoteColumn(path), hint)
 }
 
 func (s *selection) child(index int) *selection {

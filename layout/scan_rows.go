@@ -210,7 +210,7 @@ func (p *filePart) batch(schema *arrow.Schema, columns []int) (arrow.RecordBatch
 func (p *filePart) positions() arrow.Array {
 	positions, buf := arrays.Alloc[int64](p.rows.Len())
 	for i := range positions {
-		positions[i] = int64(p.id)<<rowBits + p.place(i)
+		positions[i] = int64(FirstPosition(p.id)) + p.place(i)
 	}
 	return arrays.Make(arrow.PrimitiveTypes.Int64, len(positions), []*memory.Buffer{nil, buf})
 }

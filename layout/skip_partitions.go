@@ -95,3 +95,7 @@ func PartitionMap(values arrow.RecordBatch, row int) map[string]any {
 	}
 	return m
 }
+
+// PartitionKey returns a text that is the same for equal values from [PartitionMap]. What the log
+// has will not do, since engines spell one value in several ways.
+func PartitionKey(values map[string]any) string { return fmt.Sprintf("%#v", values) }

@@ -38,6 +38,9 @@ type Position uint64
 
 const rowBits = 36
 
+// FirstPosition returns the position of the first row in the file of a slice.
+func FirstPosition(id int) Position { return Position(id) << rowBits }
+
 // ID returns the ID of the row's slice.
 func (p Position) ID() int { return int(p >> rowBits) }
 

@@ -17,6 +17,10 @@ func WriterConfigOf(snap *txlog.Snapshot) (WriterConfig, error) {
 			cfg.ExtraStats = append(cfg.ExtraStats, logical)
 		}
 	}
+	// What another engine clusters by, and Silt cannot, should not stop writes.
+	if order, err := NewOrder(cfg.Schema, Order{Columns: cfg.ExtraStats}.Names()); err == nil {
+		cfg.Order = order
+	}
 	return cfg, err
 }
 

@@ -46,6 +46,11 @@ type WriterConfig struct {
 	// time. The default is 48 MiB.
 	BufferSize int64
 
+	// Order, if it has columns, is the one in which a large write is stored, as a cube. That
+	// holds about MemoryLimit bytes of rows at most. It excludes PartitionBy.
+	Order       Order
+	MemoryLimit int64
+
 	folder string   // within the table; see ForChanges
 	hidden []string // physical columns without statistics
 }
@@ -55,6 +60,7 @@ type WriterConfig struct {
 func (cfg WriterConfig) ForChanges() WriterConfig {
 	extend := func(s *arrow.Schema) *arrow.Schema { return arrow.NewSchema(append(s.Fields(), ChangeType), nil) }
 	cfg.Schema, cfg.Physical, cfg.folder = extend(cfg.Schema), extend(cmp.Or(cfg.Physical, cfg.Schema)), "_change_data/"
+	cfg.Order = Order{}
 	return cfg
 }
 
@@ -65,8 +71,8 @@ var errWriterDone = errors.New("the data file writer is closed")
 
 // A Writer writes rows to new data files, for a commit to add to a table.
 //
-// Each partition keeps its rows in the order written, in files of about the
-// target size. Memory and open files are bounded however many partitions there
+// Unless they are clustered, each partition keeps its rows in the order written, in
+// files of about the target size. Memory and open files are bounded however many partitions there
 // are: rows that have to wait go to a file in [os.TempDir].
 //
 // A Writer is not safe for concurrent use. On its first error it aborts.
@@ -81,6 +87,7 @@ type Writer struct {
 
 	partitions *partitioner
 	sorter     *partitionSorter  // nil without partition columns
+	cluster    *clusterer        // nil without an order
 	streaming  []*partitionFiles // those whose files sorters left open, least recent first
 }
 
@@ -118,6 +125,10 @@ func NewWriter(ctx context.Context, st store.Store, cfg WriterConfig) (*Writer, 
 	}
 	if len(cfg.PartitionBy) == 0 {
 		w.partitions.all = []*partitionFiles{{values: txlog.PartitionValues{}}}
+		if len(cfg.Order.Columns) > 0 {
+			cfg.MemoryLimit = cmp.Or(cfg.MemoryLimit, defaultBufferSize)
+			w.cluster = newClusterer(cfg)
+		}
 	} else {
 		w.sorter = &partitionSorter{w: w, budget: cmp.Or(max(cfg.BufferSize, 0), defaultBufferSize)}
 	}
@@ -142,8 +153,14 @@ func (w *Writer) write(b arrow.RecordBatch) error {
 	}) {
 		return fmt.Errorf("the rows do not have the table's column types: got %v, want %v", b.Schema(), w.schema)
 	}
+	if w.cluster != nil {
+		// Columns go by position, but the order finds its own by name.
+		named := array.NewRecordBatch(w.schema, b.Columns(), b.NumRows())
+		defer named.Release()
+		return w.cluster.add(named)
+	}
 	if w.sorter == nil {
-		return w.partitions.all[0].write(w.ctx, &w.files, b)
+		return w.writeWhole(b)
 	}
 	for piece := range arrays.Pieces(b, w.sorter.budget/4) {
 		ids, err := w.partitions.assign(piece)
@@ -161,6 +178,10 @@ func (w *Writer) write(b arrow.RecordBatch) error {
 	return nil
 }
 
+func (w *Writer) writeWhole(b arrow.RecordBatch) error {
+	return w.partitions.all[0].write(w.ctx, &w.files, b)
+}
+
 // Close completes the files and returns their actions, as changes of data.
 // With no rows there are no files.
 func (w *Writer) Close() ([]txlog.Add, error) {
@@ -175,10 +196,18 @@ func (w *Writer) Close() ([]txlog.Add, error) {
 	for _, p := range w.partitions.all {
 		adds = append(adds, p.adds...)
 	}
+	if w.cluster != nil && w.cluster.makesCube() {
+		w.cluster.order.MarkCube(adds)
+	}
 	return adds, nil
 }
 
 func (w *Writer) finish() error {
+	if w.cluster != nil {
+		if err := arrays.Each(w.cluster.drain(w.ctx), w.writeWhole); err != nil {
+			return err
+		}
+	}
 	if w.sorter != nil {
 		if err := w.sorter.finish(); err != nil {
 			return err
@@ -194,6 +223,9 @@ func (w *Writer) Abort() {
 	w.err = cmp.Or(w.err, errWriterDone)
 	if w.sorter != nil {
 		w.sorter.discard()
+	}
+	if w.cluster != nil {
+		w.cluster.rows.Close()
 	}
 	ctx := context.WithoutCancel(w.ctx)
 	_ = eachPartition(ctx, w.partitions.all, func(p *partitionFiles) error {

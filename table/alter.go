@@ -46,17 +46,18 @@ func (tx *Tx) Alter(ctx context.Context, c Change) (Result, error) {
 		return Result{}, errors.New("the change is empty: make one with a function such as AddColumn")
 	}
 	return tx.execute(ctx, nil, func(s *statement) (record, error) {
+		s.parameters = c.parameters
 		if err := c.apply(s); err != nil {
 			return record{}, fmt.Errorf("cannot %s: %w", c.what, err)
 		}
-		return newRecord(c.operation, c.parameters, Result{}), nil
+		return newRecord(c.operation, s.parameters, Result{}), nil
 	})
 }
 
 // changeColumn returns a change that edits the column at a path.
 func changeColumn(operation, what, column, value string, edit func(s *statement, e *txlog.Edit, path []string) error) Change {
 	return Change{operation, fmt.Sprintf(what, column), map[string]string{"column": column, "value": value}, func(s *statement) error {
-		path, err := parseColumn(column)
+		path, err := sqlparse.ParseName(column)
 		if err != nil {
 			return err
 		}
@@ -285,7 +286,7 @@ func changeProperty(operation, what, properties string, edit func(*txlog.Edit) e
 		switch err := s.redefine(edit); {
 		case err != nil || before == modes():
 			return err
-		case slices.ContainsFunc(s.tx.files, (*txFile).changesRows):
+		case s.tx.changesRows():
 			return errors.New("it decides how rows are changed, so it must come before the transaction's changes of rows")
 		case s.tracksRows() && !before[2]:
 			return s.backfill()
@@ -315,7 +316,7 @@ func (s *statement) backfill() error {
 				}
 				add = layout.WithNumRecords(add, rows)
 			}
-			s.renumbered = append(s.renumbered, add)
+			s.readded = append(s.readded, add)
 		}
 		return nil
 	})

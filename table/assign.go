@@ -69,7 +69,7 @@ func (set Set) compile(scope expr.Scope) (assignments []expr.Assignment, _ error
 		return nil, errors.New("the set of columns is empty: name some, or leave it nil for all")
 	}
 	for _, name := range slices.Sorted(maps.Keys(set)) {
-		path, err := parseColumn(name)
+		path, err := sqlparse.ParseName(name)
 		if err != nil {
 			return nil, err
 		}
@@ -107,15 +107,4 @@ func (s *statement) evolveFor(c Clause, scope expr.Scope, source *arrow.Schema) 
 		}
 	}
 	return nil
-}
-
-func parseColumn(name string) ([]string, error) {
-	if !strings.ContainsAny(name, ".`") {
-		return []string{name}, nil
-	}
-	path, err := sqlparse.ParseColumn(name)
-	if err != nil {
-		return nil, fmt.Errorf("column %s: %w", name, err)
-	}
-	return path, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/siltlake/silt/internal/arrays"
 	"github.com/siltlake/silt/internal/expr"
+	"github.com/siltlake/silt/layout"
 	"github.com/siltlake/silt/txlog"
 )
 
@@ -23,7 +24,12 @@ type Definition struct {
 	Schema *arrow.Schema
 
 	PartitionBy []string
-	Properties  map[string]string // such as delta.targetFileSize
+
+	// ClusterBy is as for the function of that name. It turns on delta.enableDeletionVectors,
+	// unless Properties sets that.
+	ClusterBy []string
+
+	Properties map[string]string // such as delta.targetFileSize
 
 	// Rules may name identity and generated columns that Schema lacks, which then follow its own.
 	Rules
@@ -42,6 +48,7 @@ type wantedTable struct {
 
 func newWantedTable(d Definition) *wantedTable {
 	d.PartitionBy, d.Properties, d.Rules = slices.Clone(d.PartitionBy), maps.Clone(d.Properties), cloneRules(d.Rules)
+	d.ClusterBy = slices.Clone(d.ClusterBy)
 	return &wantedTable{Definition: d}
 }
 
@@ -83,17 +90,29 @@ func (d *Definition) draft(log *txlog.Log, given *arrow.Schema) (*txlog.Snapshot
 	}
 	metadata.Name, metadata.Description = d.Name, d.Description
 	draft, err := log.Draft(protocol, metadata)
-	if err != nil || len(d.Checks)+len(d.Defaults)+len(d.Generated)+len(d.Identities) == 0 {
+	if err != nil || len(d.Checks)+len(d.Defaults)+len(d.Generated)+len(d.Identities)+len(d.ClusterBy) == 0 {
 		return draft, err
 	}
 	e, err := draft.Edit()
 	if err == nil {
-		err = d.addRules(e, columns)
+		err = cmp.Or(d.addRules(e, columns), d.addClustering(e, columns))
 	}
 	if err != nil {
 		return nil, err
 	}
 	return e.Finish()
+}
+
+func (d *Definition) addClustering(e *txlog.Edit, schema *arrow.Schema) error {
+	const vectors = "delta.enableDeletionVectors"
+	order, err := layout.NewOrder(schema, d.ClusterBy)
+	if err != nil {
+		return fmt.Errorf("cannot cluster by %s: %w", strings.Join(d.ClusterBy, ", "), err)
+	}
+	if _, set := e.Metadata.Configuration[vectors]; !set && len(d.ClusterBy) > 0 {
+		e.Metadata.Configuration[vectors] = "true"
+	}
+	return e.Cluster(order.Columns)
 }
 
 // check fails if d sets something otherwise than an existing table has it.
@@ -107,6 +126,13 @@ func (d *Definition) check(snap *txlog.Snapshot) error {
 func (d *Definition) difference(snap *txlog.Snapshot) error {
 	if have := snap.Metadata().PartitionColumns; len(d.PartitionBy) > 0 && !slices.EqualFunc(d.PartitionBy, have, strings.EqualFold) {
 		return fmt.Errorf("it is partitioned by %s, not by %s", cmp.Or(strings.Join(have, ","), "nothing"), strings.Join(d.PartitionBy, ","))
+	}
+	if len(d.ClusterBy) > 0 {
+		schema, _ := snap.ArrowSchemas()
+		have, _ := layout.OrderOf(snap)
+		if want, err := layout.NewOrder(schema, d.ClusterBy); err != nil || !slices.Equal(want.Names(), have.Names()) {
+			return fmt.Errorf("it is clustered by %s, not by %s", cmp.Or(strings.Join(have.Names(), ","), "nothing"), strings.Join(d.ClusterBy, ","))
+		}
 	}
 	if err := snap.CheckProperties(d.Properties); err != nil {
 		return err

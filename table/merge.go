@@ -59,7 +59,7 @@ const (
 func Upsert(key ...string) Merge {
 	terms := make([]string, len(key))
 	for i, name := range key {
-		if path, err := parseColumn(name); err == nil {
+		if path, err := sqlparse.ParseName(name); err == nil {
 			name = sqlparse.QuoteColumn(path)
 		} else {
 			name = sqlparse.QuoteColumn([]string{name})

@@ -73,8 +73,9 @@ func UserMetadata(note string) WriteOption {
 	return func(o *writeOptions) { o.userMetadata = note }
 }
 
-// MemoryLimit bounds the bytes of rows that a merge holds in order to match them. The
-// rest wait in a file in [os.TempDir]. The buffers for reading and writing data files,
+// MemoryLimit bounds the bytes of rows that a merge holds in order to match them, and
+// that a write to a clustered table holds in order to sort them. The rest wait in a file in
+// [os.TempDir]. The buffers for reading and writing data files,
 // which do not grow with the input, come on top.
 func MemoryLimit(bytes int64) WriteOption {
 	return func(o *writeOptions) { o.memoryLimit = bytes }

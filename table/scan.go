@@ -10,6 +10,7 @@ import (
 
 	"github.com/siltlake/silt/internal/arrays"
 	"github.com/siltlake/silt/internal/expr"
+	"github.com/siltlake/silt/internal/sqlparse"
 	"github.com/siltlake/silt/layout"
 	"github.com/siltlake/silt/txlog"
 	"github.com/siltlake/silt/txlog/store"
@@ -36,7 +37,7 @@ func Columns(names ...string) ScanOption {
 			o.Columns = [][]string{}
 		}
 		for _, name := range names {
-			path, err := parseColumn(name)
+			path, err := sqlparse.ParseName(name)
 			if err != nil {
 				return err
 			}

@@ -24,7 +24,7 @@ func (s *sink) write(snap *txlog.Snapshot, b arrow.RecordBatch) error {
 		if err != nil {
 			return err
 		}
-		if s.changes {
+		if cfg.MemoryLimit = s.tx.memoryLimit; s.changes {
 			cfg = cfg.ForChanges()
 		} else if int(b.NumCols()) > cfg.Schema.NumFields() {
 			cfg = cfg.WithTracking(snap)

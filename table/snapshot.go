@@ -100,6 +100,7 @@ type Detail struct {
 	CreatedAt         time.Time // zero if the log does not say
 	LastModified      time.Time
 	PartitionColumns  []string
+	ClusteringColumns []string
 	Properties        map[string]string
 
 	MinReaderVersion, MinWriterVersion int
@@ -125,7 +126,10 @@ func (s *Snapshot) Describe(ctx context.Context) (Detail, error) {
 	if m.CreatedTime != 0 {
 		d.CreatedAt = time.UnixMilli(m.CreatedTime).UTC()
 	}
-	var err error
+	order, err := layout.OrderOf(s.log)
+	if err == nil && order.Columns != nil {
+		d.ClusteringColumns = order.Names()
+	}
 	if d.LastModified, err = s.log.Timestamp(ctx); err != nil && s.Version() >= 0 {
 		return Detail{}, err
 	}

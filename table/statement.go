@@ -39,8 +39,9 @@ type statement struct {
 	feed          feed
 	counters      []*counter
 	domains       []txlog.DomainMetadata
-	renumbered    []txlog.Add
+	readded       []txlog.Add
 	exclusive     bool
+	parameters    map[string]string // of an alteration
 
 	res             Result
 	vectors         struct{ added, removed, updated int64 }
@@ -322,9 +323,9 @@ func (s *statement) apply(r record, redefined bool) {
 	for _, add := range s.adds {
 		fileOf(add).own = true
 	}
-	for _, add := range s.renumbered {
+	for _, add := range s.readded {
 		f := fileOf(add)
-		f.Add, f.renumbered = add, true
+		f.Add, f.readded = add, true
 	}
 	for _, d := range s.domains {
 		tx.domains = append(slices.DeleteFunc(tx.domains, func(earlier txlog.DomainMetadata) bool { return earlier.Domain == d.Domain }), d)

@@ -81,8 +81,8 @@ func Create(ctx context.Context, location string, def Definition) (*Table, error
 	if err != nil {
 		return nil, err
 	}
-	tx := txlog.Transaction{Metadata: new(draft.Metadata()), Protocol: new(draft.Protocol())}
-	tx.Operation, tx.Parameters = "CREATE TABLE", map[string]string{"partitionBy": jsonList(tx.Metadata.PartitionColumns)}
+	tx := txlog.Transaction{Metadata: new(draft.Metadata()), Protocol: new(draft.Protocol()), Domains: draft.Reclustering(nil)}
+	tx.Operation, tx.Parameters = "CREATE TABLE", map[string]string{"partitionBy": jsonList(tx.Metadata.PartitionColumns), "clusterBy": jsonList(def.ClusterBy)}
 	if _, err := t.log.Commit(ctx, nil, tx); errors.Is(err, ErrExists) {
 		return nil, fmt.Errorf("%w at %s: open it instead", ErrExists, t.Location())
 	} else if err != nil {

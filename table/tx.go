@@ -74,9 +74,9 @@ type Tx struct {
 
 // A txFile is a data file that a transaction wrote, or whose rows it has looked at.
 type txFile struct {
-	txlog.Add  // as the log has it, or as it was written
-	own        bool
-	renumbered bool // it is added again, to get row ids
+	txlog.Add // as the log has it, or as it was written
+	own       bool
+	readded   bool // it is added again, to get row ids or statistics
 
 	seen    *roaring64.Bitmap // the rows that statements depend on; nil for none
 	deleted *roaring64.Bitmap // the rows of its new vector; nil if it needs none
@@ -173,6 +173,8 @@ func (tx *Tx) draft(rows *arrow.Schema) error {
 	return err
 }
 
+func (tx *Tx) changesRows() bool { return slices.ContainsFunc(tx.files, (*txFile).changesRows) }
+
 func (tx *Tx) creates() bool { return tx.base.Version() < 0 }
 
 func (o *txOptions) replayedIn(snap *txlog.Snapshot) bool {
@@ -225,7 +227,7 @@ func (tx *Tx) viewLocked(rows *arrow.Schema) (*txlog.Snapshot, error) {
 }
 
 // actions returns what makes the transaction's files of the log's.
-func (tx *Tx) actions(renumber bool, vector func(*txFile) *txlog.DeletionVector) (removes []txlog.Remove, adds []txlog.Add) {
+func (tx *Tx) actions(readd bool, vector func(*txFile) *txlog.DeletionVector) (removes []txlog.Remove, adds []txlog.Add) {
 	now := time.Now()
 	for _, f := range tx.files {
 		if !f.own && f.changesRows() {
@@ -237,7 +239,7 @@ func (tx *Tx) actions(renumber bool, vector func(*txFile) *txlog.DeletionVector)
 			adds = append(adds, layout.WithDeletionVector(f.Add, vector(f), f.rows))
 		case f.own:
 			adds = append(adds, f.Add)
-		case f.renumbered && renumber:
+		case f.readded && readd:
 			adds = append(adds, f.Add)
 			adds[len(adds)-1].DataChange = false
 		}

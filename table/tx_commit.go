@@ -22,7 +22,7 @@ func (tx *Tx) commit(ctx context.Context) (Result, error) {
 	summary := summarize(tx.statements)
 	res := summary.result
 	change, base := tx.redefinition(), tx.base
-	changes := change.Metadata != nil || change.Protocol != nil || change.Domains != nil || slices.ContainsFunc(tx.files, (*txFile).changesRows)
+	changes := change.Metadata != nil || change.Protocol != nil || len(change.Domains) > 0 || tx.changesRows()
 	if !changes && tx.app == nil && tx.userMetadata == "" {
 		if err := tx.checkInputs(ctx); err != nil {
 			return Result{}, err
@@ -56,7 +56,11 @@ func (tx *Tx) commit(ctx context.Context) (Result, error) {
 
 // redefinition returns the actions other than files.
 func (tx *Tx) redefinition() txlog.Transaction {
-	change := txlog.Transaction{Domains: tx.domains}
+	before := tx.base
+	if tx.creates() {
+		before = nil
+	}
+	change := txlog.Transaction{Domains: slices.Concat(tx.domains, tx.defined.Reclustering(before))}
 	if p := tx.defined.Protocol(); tx.creates() || tx.defined != tx.base && !p.Equal(tx.base.Protocol()) {
 		change.Protocol = &p
 	}

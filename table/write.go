@@ -184,19 +184,17 @@ func (s *statement) insert(rows arrays.Batches, condition *expr.Expr) error {
 	return s.closeData(true)
 }
 
-// inNewPartitions returns a test of whether the statement has written to a partition. It goes
-// by values, since engines spell one value in several ways.
+// inNewPartitions returns a test of whether the statement has written to a partition.
 func (s *statement) inNewPartitions() (func(map[string]any) bool, error) {
 	values, err := layout.PartitionsOf(s.snap).Values(txlog.BatchOf(s.adds...))
 	if err != nil {
 		return nil, err
 	}
-	key := func(partition map[string]any) string { return fmt.Sprintf("%#v", partition) }
 	written := map[string]bool{}
 	for i := range s.adds {
-		written[key(layout.PartitionMap(values, i))] = true
+		written[layout.PartitionKey(layout.PartitionMap(values, i))] = true
 	}
-	return func(partition map[string]any) bool { return written[key(partition)] }, nil
+	return func(partition map[string]any) bool { return written[layout.PartitionKey(partition)] }, nil
 }
 
 func (s *statement) finishWrite(mode string, condition *expr.Expr) (record, error) {

@@ -148,7 +148,7 @@ func (c *committer) rebase(ctx context.Context) (replayed bool, err error) {
 			replayed = true
 		}
 		if conflict == nil && !replayed {
-			conflict = c.tx.conflict(ctx, winner, c.prev.def.protocol)
+			conflict = c.tx.conflict(ctx, winner, c.prev.def)
 		}
 		if app == nil {
 			return conflict

@@ -36,10 +36,10 @@ func (s *Snapshot) With(removes []Remove, adds []Add) *Snapshot {
 	return &Snapshot{log: s.log, version: s.version, anchor: s.anchor, state: s.state, pending: p}
 }
 
-// Over returns the files of base under the schema and properties of s, which an [Edit] made.
+// Over returns the files of base under the schema, properties and clustering of s, which an [Edit] made.
 func (s *Snapshot) Over(base *Snapshot) *Snapshot {
 	over := base.With(nil, nil)
-	over.def, over.protocol, over.metadata = s.def, s.protocol, s.metadata
+	over.def, over.protocol, over.metadata, over.domains = s.def, s.protocol, s.metadata, s.domains
 	return over
 }
 

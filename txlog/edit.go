@@ -21,12 +21,13 @@ type Edit struct {
 	Metadata Metadata
 	Schema   *Schema
 
-	from *Snapshot
+	from    *Snapshot
+	domains map[string]string
 }
 
 // Edit starts a change to the table as it is at s.
 func (s *Snapshot) Edit() (*Edit, error) {
-	e := &Edit{Metadata: s.def.metadata, from: s}
+	e := &Edit{Metadata: s.def.metadata, from: s, domains: s.domains}
 	e.Metadata.Configuration = orEmpty(maps.Clone(e.Metadata.Configuration))
 	e.Metadata.PartitionColumns = slices.Clone(e.Metadata.PartitionColumns)
 	var err error
@@ -94,7 +95,7 @@ func (e *Edit) Finish() (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	edited := Snapshot{state: state{def: d, protocol: &d.protocol, metadata: &d.metadata}}
+	edited := Snapshot{state: state{def: d, protocol: &d.protocol, metadata: &d.metadata, domains: e.domains}}
 	return edited.Over(e.from), nil
 }
 
@@ -139,6 +140,9 @@ func (e *Edit) checkMapping() error {
 
 // complete fills in what a table maintains itself, and returns its definition if Silt can write it.
 func complete(p Protocol, m Metadata, schema *Schema, keepNames bool) (*definition, error) {
+	if p.Supports("clustering") && len(m.PartitionColumns) > 0 {
+		return nil, errClusteredPartitions
+	}
 	props := m.Configuration
 	maps.DeleteFunc(props, func(key, _ string) bool {
 		return key == propMinReader || key == propMinWriter || strings.HasPrefix(key, prefixFeature)

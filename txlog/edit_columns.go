@@ -147,12 +147,7 @@ func (e *Edit) Drop(path []string) error {
 	if err != nil {
 		return err
 	}
-	var physical []string
-	for i := range p.path {
-		if step, _ := e.find(p.path[:i+1]); step.fields != nil {
-			physical = append(physical, e.from.def.physicalName(step.owner))
-		}
-	}
+	physical := e.physicalPath(p.path)
 	switch name := sqlparse.QuoteColumn(p.path); {
 	case e.partitionIndex(p) >= 0:
 		return fmt.Errorf("the table is partitioned by %s", name)
@@ -164,6 +159,16 @@ func (e *Edit) Drop(path []string) error {
 	*p.fields = slices.Delete(*p.fields, p.index, p.index+1)
 	e.editStatsColumns(p.path, func([]string) []string { return nil })
 	return nil
+}
+
+// physicalPath returns the names by which files know the fields on a path.
+func (e *Edit) physicalPath(path []string) (physical []string) {
+	for i := range path {
+		if step, _ := e.find(path[:i+1]); step.fields != nil {
+			physical = append(physical, e.from.def.physicalName(step.owner))
+		}
+	}
+	return physical
 }
 
 func (e *Edit) findMapped(path []string) (place, error) {

@@ -2,9 +2,7 @@ package txlog
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -82,25 +80,6 @@ func (s *Snapshot) expired(txn Txn, now time.Time) bool {
 func (s *Snapshot) Domain(name string) (configuration string, ok bool) {
 	configuration, ok = s.domains[name]
 	return configuration, ok
-}
-
-// ClusteringColumns returns the physical paths of the columns that the table is
-// clustered by. Every file must have statistics for them.
-func (s *Snapshot) ClusteringColumns() ([][]string, error) {
-	text, ok := s.domains[domainClustering]
-	if !ok {
-		return nil, nil
-	}
-	// Spark writes each column as a list of names, and the protocol as one.
-	var nested struct{ ClusteringColumns [][]string }
-	if json.Unmarshal([]byte(text), &nested) == nil {
-		return nested.ClusteringColumns, nil
-	}
-	var flat struct{ ClusteringColumns []string }
-	if err := json.Unmarshal([]byte(text), &flat); err != nil {
-		return nil, fmt.Errorf("invalid domain %s: %w", domainClustering, err)
-	}
-	return slices.Collect(slices.Chunk(flat.ClusteringColumns, 1)), nil
 }
 
 // Timestamp returns when the version was committed: its in-commit timestamp if

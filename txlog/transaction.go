@@ -21,7 +21,6 @@ import (
 const (
 	engineInfo = "Silt"
 
-	domainClustering  = "delta.clustering"
 	domainRowTracking = "delta.rowTracking"
 
 	tagRowIDsPreserved = "delta.rowTracking.preserved"

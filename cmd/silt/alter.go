@@ -83,12 +83,13 @@ func (f *alterFlags) addChanges() {
 	f.name("drop-default", "remove the default of `COLUMN`", func(column string) table.Change { return table.SetDefault(column, "") })
 	f.pair("check", formCheck, ':', "add a constraint that every row must meet", table.AddCheck)
 	f.name("drop-check", "remove the constraint `NAME`", table.DropCheck)
+	f.add("cluster-by", "cluster by up to four columns `a,b`, or by none", parseClustering)
 	f.add("property", "set a property, as `key=value`", func(s string) (table.Change, error) {
 		key, value, err := parseProperty(s)
 		return table.SetProperty(key, value), err
 	})
 	f.name("unset-property", "remove the property `key`", table.UnsetProperty)
-	for _, flag := range []string{"rename", "drop", "widen", "move", "not-null", "nullable", "comment", "default", "drop-default"} {
+	for _, flag := range []string{"rename", "drop", "widen", "move", "not-null", "nullable", "comment", "default", "drop-default", "cluster-by"} {
 		complete(f.cmd, flag, completeColumns)
 	}
 }
@@ -117,6 +118,14 @@ func (f *alterFlags) pair(flag, form string, separator byte, usage string, chang
 		name, rest, err := parsePair(s, separator, form)
 		return change(name, rest), err
 	})
+}
+
+func parseClustering(s string) (table.Change, error) {
+	if strings.EqualFold(strings.TrimSpace(s), "none") {
+		return table.ClusterBy(), nil
+	}
+	columns, err := parseColumns(s)
+	return table.ClusterBy(columns...), err
 }
 
 func parseMove(s string) (table.Change, error) {

@@ -40,22 +40,23 @@ func describeCommand() *cobra.Command {
 // A description has the names of Spark's DESCRIBE DETAIL. Column is how it
 // gives each column: as SQL for people, or as a record for programs.
 type description[Column any] struct {
-	Location         string            `silt:"location"`
-	ID               string            `silt:"id"`
-	Name             *string           `silt:"name"`
-	Description      *string           `silt:"description"`
-	Version          int64             `silt:"version"`
-	CreatedAt        *time.Time        `silt:"createdAt"`
-	LastModified     *time.Time        `silt:"lastModified"`
-	NumFiles         int64             `silt:"numFiles"`
-	NumRows          *int64            `silt:"numRows"`
-	SizeInBytes      int64             `silt:"sizeInBytes"`
-	Schema           []Column          `silt:"schema"`
-	PartitionColumns []string          `silt:"partitionColumns"`
-	Properties       map[string]string `silt:"properties"`
-	MinReaderVersion int               `silt:"minReaderVersion"`
-	MinWriterVersion int               `silt:"minWriterVersion"`
-	Features         []string          `silt:"tableFeatures"`
+	Location          string            `silt:"location"`
+	ID                string            `silt:"id"`
+	Name              *string           `silt:"name"`
+	Description       *string           `silt:"description"`
+	Version           int64             `silt:"version"`
+	CreatedAt         *time.Time        `silt:"createdAt"`
+	LastModified      *time.Time        `silt:"lastModified"`
+	NumFiles          int64             `silt:"numFiles"`
+	NumRows           *int64            `silt:"numRows"`
+	SizeInBytes       int64             `silt:"sizeInBytes"`
+	Schema            []Column          `silt:"schema"`
+	PartitionColumns  []string          `silt:"partitionColumns"`
+	ClusteringColumns []string          `silt:"clusteringColumns"`
+	Properties        map[string]string `silt:"properties"`
+	MinReaderVersion  int               `silt:"minReaderVersion"`
+	MinWriterVersion  int               `silt:"minWriterVersion"`
+	Features          []string          `silt:"tableFeatures"`
 }
 
 func describe[Column any](d table.Detail, snap *table.Snapshot, show func(column) Column) description[Column] {
@@ -69,7 +70,8 @@ func describe[Column any](d table.Detail, snap *table.Snapshot, show func(column
 		Version: d.Version, CreatedAt: optional(d.CreatedAt), LastModified: optional(d.LastModified),
 		NumFiles: d.NumFiles, NumRows: known(d.NumRows), SizeInBytes: d.SizeInBytes,
 		Schema: columns, PartitionColumns: append([]string{}, d.PartitionColumns...), Properties: orEmpty(d.Properties),
-		MinReaderVersion: d.MinReaderVersion, MinWriterVersion: d.MinWriterVersion, Features: append([]string{}, d.Features...),
+		ClusteringColumns: append([]string{}, d.ClusteringColumns...),
+		MinReaderVersion:  d.MinReaderVersion, MinWriterVersion: d.MinWriterVersion, Features: append([]string{}, d.Features...),
 	}
 }
 

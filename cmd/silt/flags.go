@@ -70,7 +70,7 @@ func require(cmd *cobra.Command, flag string) {
 }
 
 func addMemoryLimit(cmd *cobra.Command, limit *int64) {
-	cmd.Flags().Func("memory-limit", "match up to `SIZE` of rows in memory, and the rest in TMPDIR (default 256mb)", func(s string) (err error) {
+	cmd.Flags().Func("memory-limit", "match or sort up to `SIZE` of rows in memory, and the rest in TMPDIR (default 256mb)", func(s string) (err error) {
 		*limit, err = txlog.ParseSize(s)
 		return err
 	})
@@ -139,14 +139,19 @@ func addCondition(cmd *cobra.Command, name, short, usage string, set func(string
 // addColumns adds a flag for column names with commas between them.
 func addColumns(cmd *cobra.Command, columns *[]string, name, short, usage string) {
 	cmd.Flags().FuncP(name, short, usage, func(s string) error {
-		names := sqlparse.Split(s, ',')
-		if slices.Contains(names, "") {
-			return errors.New("a column's name is empty")
-		}
+		names, err := parseColumns(s)
 		*columns = append(*columns, names...)
-		return nil
+		return err
 	})
 	complete(cmd, name, completeColumns)
+}
+
+func parseColumns(s string) ([]string, error) {
+	names := sqlparse.Split(s, ',')
+	if slices.Contains(names, "") {
+		return nil, errors.New("a column's name is empty")
+	}
+	return names, nil
 }
 
 // timeTravel holds the flags that choose a version of a table.

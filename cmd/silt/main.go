@@ -69,7 +69,7 @@ The exit status is 0 on success, 1 on failure and 2 on wrong usage.`,
 		root.Version = info.Main.Version
 	}
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
-	root.AddCommand(writeCommand(), deleteCommand(), updateCommand(), mergeCommand(), alterCommand())
+	root.AddCommand(writeCommand(), deleteCommand(), updateCommand(), mergeCommand(), alterCommand(), optimizeCommand())
 	root.AddCommand(scanCommand(), changesCommand(), describeCommand(), historyCommand(), filesCommand(), checkpointCommand())
 	root.SetOut(stdout)
 

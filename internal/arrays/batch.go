@@ -96,6 +96,12 @@ func WithColumn(b arrow.RecordBatch, name string, column arrow.Array) arrow.Reco
 	return array.NewRecordBatch(arrow.NewSchema(fields, nil), append(slices.Clip(b.Columns()), column), b.NumRows())
 }
 
+// WithoutLast returns b without its last column.
+func WithoutLast(b arrow.RecordBatch) arrow.RecordBatch {
+	n := b.NumCols() - 1
+	return array.NewRecordBatch(arrow.NewSchema(b.Schema().Fields()[:n], nil), b.Columns()[:n], b.NumRows())
+}
+
 // ConcatBatches joins one or more batches of the same schema.
 func ConcatBatches(batches []arrow.RecordBatch) (arrow.RecordBatch, error) {
 	columns, rows := make([]arrow.Array, batches[0].NumCols()), int64(0)
@@ -104,17 +110,22 @@ func ConcatBatches(batches []arrow.RecordBatch) (arrow.RecordBatch, error) {
 		rows += b.NumRows()
 	}
 	err := parallel.For(len(columns), func(i int) (err error) {
-		parts := make([]arrow.Array, len(batches))
-		for j, b := range batches {
-			parts[j] = b.Column(i)
-		}
-		columns[i], err = Concat(parts)
+		columns[i], err = ConcatColumn(batches, i)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	return array.NewRecordBatch(batches[0].Schema(), columns, rows), nil
+}
+
+// ConcatColumn is [ConcatBatches] for one column.
+func ConcatColumn(batches []arrow.RecordBatch, i int) (arrow.Array, error) {
+	parts := make([]arrow.Array, len(batches))
+	for j, b := range batches {
+		parts[j] = b.Column(i)
+	}
+	return Concat(parts)
 }
 
 // ReleaseBatches releases each batch.

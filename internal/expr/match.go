@@ -94,7 +94,7 @@ func keysOf(a arrow.Array) []int64 {
 	}
 	var keys []int64
 	for _, v := range vectorOf[float64](&call{}, a).values {
-		keys = append(keys, floatKey(v))
+		keys = append(keys, arrays.FloatKey(v))
 	}
 	return keys
 }
@@ -119,12 +119,12 @@ func floatsInRange[T float32 | float64](values []T, lo int64, width uint64, rows
 	if rows == nil {
 		for i, v := range values {
 			out[k] = int32(i)
-			k += one(uint64(floatKey(float64(v))-lo) <= width) ^ flip
+			k += one(uint64(arrays.FloatKey(float64(v))-lo) <= width) ^ flip
 		}
 	}
 	for _, r := range rows {
 		out[k] = r
-		k += one(uint64(floatKey(float64(values[r]))-lo) <= width) ^ flip
+		k += one(uint64(arrays.FloatKey(float64(values[r]))-lo) <= width) ^ flip
 	}
 	return out[:k]
 }

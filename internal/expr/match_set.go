@@ -101,7 +101,7 @@ func floatsInSet[T float32 | float64](values []T, set keySet, rows []int32, want
 	for i := range out {
 		r := rowAt(rows, i)
 		out[k] = r
-		k += set.has(floatKey(float64(values[r]))) ^ flip
+		k += set.has(arrays.FloatKey(float64(values[r]))) ^ flip
 	}
 	return out[:k]
 }

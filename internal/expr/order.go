@@ -2,7 +2,6 @@ package expr
 
 import (
 	"cmp"
-	"math"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -63,22 +62,9 @@ func compareInts[T signed](a, b arrow.Array) comparator {
 func compareFloats[T float32 | float64](a, b arrow.Array) comparator {
 	x, y := arrays.Values[T](a), arrays.Values[T](b)
 	return func(i, j int) int {
-		p, q := floatKey(float64(x[i])), floatKey(float64(y[j]))
+		p, q := arrays.FloatKey(float64(x[i])), arrays.FloatKey(float64(y[j]))
 		return one(p > q) - one(p < q)
 	}
-}
-
-// floatKey maps floats to integers in SQL's order: the two zeros are equal, and
-// every NaN is one value above infinity.
-func floatKey(v float64) int64 {
-	const nan = 0x7ff0_0000_0000_0001
-	b := int64(math.Float64bits(v))
-	size, sign := b&math.MaxInt64, b>>63
-	key := (size ^ sign) - sign
-	if size >= nan {
-		key = nan
-	}
-	return key
 }
 
 // nullsFirst is [comparatorOf] for rows that may be null.

@@ -15,9 +15,6 @@ const (
 
 	// maxDepth stops the splitting of a bucket whose rows all have one hash.
 	maxDepth = 3
-
-	// arrayOverhead is about what an array takes beside its values.
-	arrayOverhead = 512
 )
 
 // Buckets divide rows by their last column, an [arrays.Hash], until each bucket fits
@@ -84,7 +81,7 @@ func (b *Bucket) leaves(dst []*Bucket) []*Bucket {
 func (s *Buckets) Add(ctx context.Context, rows arrow.RecordBatch) error {
 	if b := s.root; b.children == nil && b.list == nil {
 		rows.Retain()
-		b.held, b.size = append(b.held, rows), b.size+arrays.BatchSize(rows)+arrayOverhead*rows.NumCols()
+		b.held, b.size = append(b.held, rows), b.size+footprint(rows)
 		return s.splitIfFull(ctx, b)
 	}
 	return s.add(ctx, s.root, rows, arrays.UpTo[int32](int(rows.NumRows())))
@@ -102,7 +99,7 @@ func (s *Buckets) add(ctx context.Context, b *Bucket, batch arrow.RecordBatch, r
 		return s.splitIfFull(ctx, b)
 	}
 	// The high bits choose, since an index of one bucket goes by the low ones.
-	hashes, shift := arrays.Values[uint64](batch.Column(int(batch.NumCols()-1))), 64-fanoutBits*(b.depth+1)
+	hashes, shift := keysOf(batch), 64-fanoutBits*(b.depth+1)
 	var parts [fanout][]int32
 	for i := range parts {
 		parts[i] = make([]int32, 0, len(rows)/(fanout-2))

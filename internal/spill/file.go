@@ -112,9 +112,8 @@ func (e *extent) encode(dst []byte, a arrow.ArrayData) []byte {
 // All yields the batches in the order in which they were appended.
 func (l *List) All(ctx context.Context) arrays.Batches {
 	return func(yield func(arrow.RecordBatch, error) bool) {
-		for _, e := range l.extents {
-			// Not from the pool, since strings will refer to it.
-			b, err := l.load(ctx, e, arrays.As[byte](make([][alignment / 8]uint64, e.size/alignment)))
+		for i := range l.extents {
+			b, err := l.At(ctx, i)
 			if !yield(b, err) || err != nil {
 				return
 			}
@@ -122,23 +121,37 @@ func (l *List) All(ctx context.Context) arrays.Batches {
 	}
 }
 
+// At returns one of the batches.
+func (l *List) At(ctx context.Context, i int) (arrow.RecordBatch, error) {
+	// Not from the pool, since strings will refer to it.
+	return l.load(ctx, l.extents[i], arrays.As[byte](make([][alignment / 8]uint64, l.extents[i].size/alignment)))
+}
+
 // join returns some batches as one.
 func (l *List) join(ctx context.Context, extents []extent) (arrow.RecordBatch, error) {
+	if len(extents) == 1 {
+		return l.load(ctx, extents[0], arrays.Get(extents[0].size))
+	}
+	return l.combine(ctx, extents, arrays.ConcatBatches)
+}
+
+// combine returns what f makes of some batches. It must copy all that it keeps of them.
+func (l *List) combine(ctx context.Context, extents []extent, f func([]arrow.RecordBatch) (arrow.RecordBatch, error)) (arrow.RecordBatch, error) {
 	parts, buffers := make([]arrow.RecordBatch, len(extents)), make([][]byte, len(extents))
+	defer func() {
+		for _, b := range buffers {
+			arrays.Put(b)
+		}
+	}()
 	err := parallel.For(len(extents), func(i int) (err error) {
 		buffers[i] = arrays.Get(extents[i].size)
 		parts[i], err = l.load(ctx, extents[i], buffers[i])
 		return err
 	})
-	if err != nil || len(parts) == 1 {
-		return parts[0], err
+	if err != nil {
+		return nil, err
 	}
-	defer func() {
-		for _, b := range buffers {
-			arrays.Put(b) // joining has copied all that was in it
-		}
-	}()
-	return arrays.ConcatBatches(parts)
+	return f(parts)
 }
 
 // load returns a batch whose arrays lie in buf.

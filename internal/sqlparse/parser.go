@@ -1,6 +1,7 @@
 package sqlparse
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 )
@@ -221,4 +222,16 @@ func (p *parser) typeParam() int {
 	}
 	p.next()
 	return n
+}
+
+// ParseName is [ParseColumn], except that a name without dots or backquotes stands for itself.
+func ParseName(name string) ([]string, error) {
+	if !strings.ContainsAny(name, ".`") {
+		return []string{name}, nil
+	}
+	path, err := ParseColumn(name)
+	if err != nil {
+		return nil, fmt.Errorf("column %s: %w", name, err)
+	}
+	return path, nil
 }
