@@ -40,11 +40,32 @@ func ReadDeletionVector(ctx context.Context, st store.Store, dv *txlog.DeletionV
 	return deleted, nil
 }
 
+// VectorURI returns the file that holds a vector, in the form of a data file's path. It is
+// empty for nil, and for a vector that is in the log.
+func VectorURI(dv *txlog.DeletionVector) (string, error) {
+	if dv == nil {
+		return "", nil
+	}
+	switch text := dv.PathOrInlineDV; dv.StorageType {
+	case "i":
+		return "", nil
+	case "p":
+		return text, nil
+	case "u":
+		prefix := text[:max(len(text)-z85UUIDSize, 0)]
+		id, err := decodeZ85(text[len(prefix):])
+		if err != nil || len(id) != len(uuid.UUID{}) {
+			return "", errors.New("its name is not an encoded UUID")
+		}
+		return store.Escape(path.Join(prefix, vectorName(uuid.UUID(id)))), nil
+	}
+	return "", fmt.Errorf("the storage type %q is unknown", dv.StorageType)
+}
+
 // vectorBytes returns a serialized vector and where it is stored.
 func vectorBytes(ctx context.Context, st store.Store, dv *txlog.DeletionVector) (data []byte, where string, err error) {
-	size, uri := int64(dv.SizeInBytes), dv.PathOrInlineDV
-	switch dv.StorageType {
-	case "i":
+	size := int64(dv.SizeInBytes)
+	if dv.StorageType == "i" {
 		data, err = decodeZ85(dv.PathOrInlineDV)
 		if err == nil && (size < 0 || size > int64(len(data))) {
 			err = fmt.Errorf("it has %d bytes, but the log says %d", len(data), size)
@@ -53,18 +74,11 @@ func vectorBytes(ctx context.Context, st store.Store, dv *txlog.DeletionVector) 
 			return nil, "in the log", err
 		}
 		return data[:size], "in the log", nil
-	case "u":
-		prefix := uri[:max(len(uri)-z85UUIDSize, 0)]
-		id, err := decodeZ85(uri[len(prefix):])
-		if err != nil || len(id) != len(uuid.UUID{}) {
-			return nil, uri, errors.New("its name is not an encoded UUID")
-		}
-		uri = store.Escape(path.Join(prefix, vectorName(uuid.UUID(id))))
-	case "p":
-	default:
-		return nil, uri, fmt.Errorf("the storage type %q is unknown", dv.StorageType)
 	}
-
+	uri, err := VectorURI(dv)
+	if err != nil {
+		return nil, dv.PathOrInlineDV, err
+	}
 	f, err := store.OpenURI(ctx, st, uri)
 	if err != nil {
 		return nil, uri, err

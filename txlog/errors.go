@@ -95,6 +95,7 @@ const (
 	ConcurrentAppend       ConflictKind = "added rows where this transaction read"
 	ConcurrentDeleteRead   ConflictKind = "removed or changed rows that this transaction read"
 	ConcurrentDeleteDelete ConflictKind = "removed a file that this transaction also removes"
+	ConcurrentVacuum       ConflictKind = "began to delete old files"
 	InputChanged           ConflictKind = "changed another table that this transaction read"
 )
 

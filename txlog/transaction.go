@@ -162,7 +162,8 @@ func (tx *Transaction) check(d *definition) error {
 			return err
 		}
 	}
-	appendOnly := len(tx.Removes) > 0 && d.active("appendOnly")
+	// A restore may bring the property back; it answers to the one that it finds.
+	appendOnly := len(tx.Removes) > 0 && d.active("appendOnly") && tx.Operation != OperationRestore
 	for i := range tx.Removes {
 		if appendOnly && tx.Removes[i].DataChange {
 			return fmt.Errorf("cannot remove or change rows: %w", ErrAppendOnly)

@@ -94,17 +94,20 @@ func (l *local) Create(ctx context.Context, name string) (Writer, error) {
 	return &localWriter{store: l, file: f}, nil
 }
 
-// create makes a new file, and any folders that it needs.
+// maxCreateTries bounds how often a file's folders are made.
+const maxCreateTries = 100
+
+// create makes a new file, and any folders that it needs. Until the file is in
+// them, [RemoveEmptyFolder] may take them away again.
 func (l *local) create(path string) (*os.File, error) {
 	const flags = os.O_WRONLY | os.O_CREATE | os.O_EXCL
 	f, err := openFile(path, flags)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return f, err
+	for try := 0; errors.Is(err, fs.ErrNotExist) && try < maxCreateTries; try++ {
+		if err = l.mkdir(filepath.Dir(path)); err == nil {
+			f, err = openFile(path, flags)
+		}
 	}
-	if err := l.mkdir(filepath.Dir(path)); err != nil {
-		return nil, err
-	}
-	return openFile(path, flags)
+	return f, err
 }
 
 func (l *local) mkdir(dir string) error {
@@ -261,22 +264,38 @@ func (l *local) List(ctx context.Context, dir, from string) iter.Seq2[Info, erro
 			return
 		}
 		for _, name := range names {
-			info := Info{Name: prefix + name}
-			if !strings.HasSuffix(name, "/") {
-				info, err = l.Stat(ctx, info.Name)
-				if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrInvalid) {
-					continue // deleted meanwhile, or not a name that a store can hold
-				}
-				if err != nil {
-					yield(Info{}, err)
-					return
-				}
+			info, err := l.describe(ctx, prefix+name)
+			if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrInvalid) {
+				continue // deleted meanwhile, or not a name that a store can hold
 			}
-			if !yield(info, nil) {
+			if !yield(info, err) || err != nil {
 				return
 			}
 		}
 	}
+}
+
+// describe returns an entry of a listing. A link has the size and time of what it leads to.
+func (l *local) describe(ctx context.Context, name string) (Info, error) {
+	path, err := l.path(ctx, "stat", strings.TrimSuffix(name, "/"))
+	if err != nil {
+		return Info{}, err
+	}
+	found, err := os.Lstat(path)
+	link := err == nil && found.Mode()&(fs.ModeSymlink|fs.ModeIrregular) != 0 // the latter is a junction
+	if link {
+		if found, err = os.Stat(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return Info{Name: name, Link: true}, nil // a loop, or a place that is closed to us
+		}
+	}
+	if err != nil {
+		return Info{}, err
+	}
+	info := Info{Name: name, ModTime: found.ModTime(), Link: link}
+	if !found.IsDir() {
+		info.Size = found.Size()
+	}
+	return info, nil
 }
 
 func readFolder(dir, from string) ([]string, error) {

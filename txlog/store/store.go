@@ -83,7 +83,8 @@ type Writer interface {
 type Info struct {
 	Name    string // relative to the store; a folder's ends in a slash
 	Size    int64
-	ModTime time.Time
+	ModTime time.Time // of a folder, zero if the store keeps none
+	Link    bool      // in a listing: a symbolic link, to a file or to a folder
 }
 
 var (

@@ -44,15 +44,31 @@ func OpenURI(ctx context.Context, s Store, uri string) (File, error) {
 	return s.Open(ctx, name)
 }
 
+// NameOf returns the name within s of the file that a URI from its log names, unless
+// the URI leads out of s. It goes by the spelling alone; see [RealNameOf].
+func NameOf(s Store, uri string) (name string, ok bool) {
+	_, name, ok = locate(s, uri)
+	return name, ok
+}
+
 func resolve(ctx context.Context, s Store, uri string) (Store, string, error) {
-	var volume, file string
+	volume, file, inside := locate(s, uri)
+	if inside {
+		return s, file, nil
+	}
+	other, err := Open(ctx, volume+path.Dir(file))
+	return other, path.Base(file), err
+}
+
+// locate returns a name within s, or else a volume and an absolute path.
+func locate(s Store, uri string) (volume, file string, inside bool) {
 	switch scheme, rest := cutScheme(uri); scheme {
 	case "file":
 		file = localPath(rest)
 	case "":
 		file = path.Clean(decode(uri))
 		if fs.ValidPath(file) {
-			return s, file, nil
+			return "", file, true
 		}
 		var root string
 		if volume, root = splitLocation(s.Location()); !path.IsAbs(file) {
@@ -62,10 +78,9 @@ func resolve(ctx context.Context, s Store, uri string) (Store, string, error) {
 		volume, file = splitLocation(decode(uri))
 	}
 	if name, ok := strings.CutPrefix(volume+file, filepath.ToSlash(s.Location())+"/"); ok && fs.ValidPath(name) {
-		return s, name, nil
+		return "", name, true
 	}
-	other, err := Open(ctx, volume+path.Dir(file))
-	return other, path.Base(file), err
+	return volume, file, false
 }
 
 // splitLocation parts scheme://bucket, which a local path lacks, from the path.
