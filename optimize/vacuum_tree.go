@@ -43,6 +43,9 @@ func newFileTree(st store.Store, snap *txlog.Snapshot) *fileTree {
 
 // hidden reports whether a file, or a folder with its slash, is marked as not being data.
 func (t *fileTree) hidden(name string) bool {
+	if name == "metadata/" {
+		return true // where the same files are described as an Iceberg table
+	}
 	base := path.Base(name)
 	if base[0] != '_' && base[0] != '.' || name == "_change_data/" {
 		return false
