@@ -2,6 +2,7 @@ package layout
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -40,11 +41,31 @@ func ReadDeletionVector(ctx context.Context, st store.Store, dv *txlog.DeletionV
 	return deleted, nil
 }
 
+// DeletionVectorURI returns the file of a vector that is not inline.
+func DeletionVectorURI(dv *txlog.DeletionVector) (string, error) {
+	switch text := dv.PathOrInlineDV; dv.StorageType {
+	case "p":
+		return text, nil
+	case "u":
+		prefix := text[:max(len(text)-z85UUIDSize, 0)]
+		id, err := decodeZ85(text[len(prefix):])
+		if err != nil || len(id) != len(uuid.UUID{}) {
+			return "", errors.New("its name is not an encoded UUID")
+		}
+		return store.Escape(path.Join(prefix, vectorName(uuid.UUID(id)))), nil
+	}
+	return "", fmt.Errorf("the storage type %q is unknown", dv.StorageType)
+}
+
+// DeletionVectorEnd returns how many bytes a file must have to hold a vector.
+func DeletionVectorEnd(dv *txlog.DeletionVector) int64 {
+	return int64(*cmp.Or(dv.Offset, new(int32))) + 4 + int64(dv.SizeInBytes) + 4
+}
+
 // vectorBytes returns a serialized vector and where it is stored.
 func vectorBytes(ctx context.Context, st store.Store, dv *txlog.DeletionVector) (data []byte, where string, err error) {
-	size, uri := int64(dv.SizeInBytes), dv.PathOrInlineDV
-	switch dv.StorageType {
-	case "i":
+	size := int64(dv.SizeInBytes)
+	if dv.StorageType == "i" {
 		data, err = decodeZ85(dv.PathOrInlineDV)
 		if err == nil && (size < 0 || size > int64(len(data))) {
 			err = fmt.Errorf("it has %d bytes, but the log says %d", len(data), size)
@@ -53,18 +74,11 @@ func vectorBytes(ctx context.Context, st store.Store, dv *txlog.DeletionVector) 
 			return nil, "in the log", err
 		}
 		return data[:size], "in the log", nil
-	case "u":
-		prefix := uri[:max(len(uri)-z85UUIDSize, 0)]
-		id, err := decodeZ85(uri[len(prefix):])
-		if err != nil || len(id) != len(uuid.UUID{}) {
-			return nil, uri, errors.New("its name is not an encoded UUID")
-		}
-		uri = store.Escape(path.Join(prefix, vectorName(uuid.UUID(id))))
-	case "p":
-	default:
-		return nil, uri, fmt.Errorf("the storage type %q is unknown", dv.StorageType)
 	}
-
+	uri, err := DeletionVectorURI(dv)
+	if err != nil {
+		return nil, dv.PathOrInlineDV, err
+	}
 	f, err := store.OpenURI(ctx, st, uri)
 	if err != nil {
 		return nil, uri, err

@@ -27,23 +27,31 @@ const vectorFileSize = 32 << 20
 // Small vectors could stand in the log, but not every engine reads them there.
 func WriteDeletionVectors(ctx context.Context, st store.Store, vectors []*roaring64.Bitmap) (dvs []*txlog.DeletionVector, names []string, err error) {
 	for len(dvs) < len(vectors) {
-		id, content := uuid.New(), []byte{1} // the version of the format
+		name, encoded := NewDeletionVectorName()
+		content := []byte{1} // the version of the format
 		for len(dvs) < len(vectors) && len(content) < vectorFileSize {
 			rows := vectors[len(dvs)]
 			data := encodeVector(rows)
 			dvs = append(dvs, &txlog.DeletionVector{
-				StorageType: "u", PathOrInlineDV: encodeZ85(id[:]), Offset: new(int32(len(content))),
+				StorageType: "u", PathOrInlineDV: encoded, Offset: new(int32(len(content))),
 				SizeInBytes: int32(len(data)), Cardinality: int64(rows.GetCardinality()),
 			})
 			content = append(binary.BigEndian.AppendUint32(content, uint32(len(data))), data...)
 			content = binary.BigEndian.AppendUint32(content, crc32.ChecksumIEEE(data))
 		}
-		if err := createFile(ctx, st, vectorName(id), content); err != nil {
-			return nil, names, fmt.Errorf("writing %s: %w", vectorName(id), err)
+		if err := createFile(ctx, st, name, content); err != nil {
+			return nil, names, fmt.Errorf("writing %s: %w", name, err)
 		}
-		names = append(names, vectorName(id))
+		names = append(names, name)
 	}
 	return dvs, names, nil
+}
+
+// NewDeletionVectorName returns an unused name for a file of vectors, and how those of the
+// storage type "u" spell it.
+func NewDeletionVectorName() (name, encoded string) {
+	id := uuid.New()
+	return vectorName(id), encodeZ85(id[:])
 }
 
 func vectorName(id uuid.UUID) string { return "deletion_vector_" + id.String() + ".bin" }

@@ -52,8 +52,13 @@ func (r *rebaser) rebase(ctx context.Context, winner *txlog.Commit, change *txlo
 			if err := r.follow(ctx, winner, c); err != nil {
 				return err
 			}
-		} else if f := r.byPath[store.Unescape(c.After.Path)]; f != nil && c.After.BaseRowID != nil { // a backfill
-			f.BaseRowID, f.DefaultRowCommitVersion = c.After.BaseRowID, c.After.DefaultRowCommitVersion
+		} else if f := r.byPath[store.Unescape(c.After.Path)]; f != nil {
+			if c.After.BaseRowID != nil { // a backfill
+				f.BaseRowID, f.DefaultRowCommitVersion = c.After.BaseRowID, c.After.DefaultRowCommitVersion
+			}
+			if _, ok := c.After.NumRecords(); ok { // new statistics, which a new vector should not undo
+				f.Stats = c.After.Stats
+			}
 		}
 		if !c.DataChange {
 			continue

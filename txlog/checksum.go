@@ -113,6 +113,10 @@ func (t *totals) after(c *chunk) *totals {
 		return nil
 	case len(c.Adds)+len(c.Removes) == 0:
 		return t
+	case c.Info != nil && c.Info.Operation == "COMPUTE STATS" && c.Info.EngineInfo == engineInfo && len(c.Removes) == 0:
+		return t // it adds only files that are live
+	case c.Info != nil && t.files == 0 && (c.Info.Operation == "CLONE" || c.Info.Operation == "CONVERT"):
+		// With no file live, none is added again.
 	case c.Info == nil || !slices.Contains(countable, c.Info.Operation):
 		return nil
 	}

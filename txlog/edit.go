@@ -137,6 +137,9 @@ func (e *Edit) checkMapping() error {
 	return fmt.Errorf("%s cannot go from %s to %s, since existing files would not fit; only none can become name", propColumnMapping, was, now)
 }
 
+// trackingPrefixes begin the names of the columns that hold row ids and commit versions in files.
+var trackingPrefixes = map[string]string{propRowIDColumn: "_row-id-col-", propRowVersionColumn: "_row-commit-version-col-"}
+
 // complete fills in what a table maintains itself, and returns its definition if Silt can write it.
 func complete(p Protocol, m Metadata, schema *Schema, keepNames bool) (*definition, error) {
 	props := m.Configuration
@@ -161,7 +164,7 @@ func complete(p Protocol, m Metadata, schema *Schema, keepNames bool) (*definiti
 		}
 		props[propMaxColumnID] = strconv.Itoa(id)
 	}
-	for key, prefix := range map[string]string{propRowIDColumn: "_row-id-col-", propRowVersionColumn: "_row-commit-version-col-"} {
+	for key, prefix := range trackingPrefixes {
 		if p.Supports("rowTracking") && props[key] == "" {
 			props[key] = prefix + uuid.NewString()
 		}

@@ -61,6 +61,8 @@ type Transaction struct {
 	// Prepare, if set, is called after Rebase and before each attempt to write the
 	// commit. It may complete tx, or refuse to let it commit.
 	Prepare func(ctx context.Context, tx *Transaction) error
+
+	forked bool // by [Snapshot.Fork], so Domains may have the source's highest row id
 }
 
 // Commit is one version's entry in the log. It must not be modified.
@@ -155,7 +157,7 @@ func (tx *Transaction) check(d *definition) error {
 		if !d.protocol.Supports("domainMetadata") {
 			return fmt.Errorf("cannot write the domain %s: the table's protocol lacks the feature domainMetadata", domain.Domain)
 		}
-		if strings.HasPrefix(domain.Domain, "delta.") && (domain.Domain != domainClustering || !d.protocol.Supports("clustering")) {
+		if !tx.forked && d.reserves(domain.Domain) {
 			return fmt.Errorf("cannot write the domain %s: it is reserved for a table feature", domain.Domain)
 		}
 		if err := once("domainMetadata", domain.Domain); err != nil {
@@ -177,6 +179,11 @@ func (tx *Transaction) check(d *definition) error {
 		}
 	}
 	return nil
+}
+
+// reserves reports whether a domain is one that callers may not write.
+func (d *definition) reserves(domain string) bool {
+	return strings.HasPrefix(domain, "delta.") && (domain != domainClustering || !d.protocol.Supports("clustering"))
 }
 
 // pathKey spells a path in one way, which is valid UTF-8 if the path is.
@@ -288,8 +295,13 @@ func (a *Actions) assignRowIDs(prev *Snapshot, preserved bool) error {
 	domain := struct {
 		HighWaterMark int64 `json:"rowIdHighWaterMark"`
 	}{-1}
-	if text, ok := prev.domains[domainRowTracking]; ok {
-		if err := json.Unmarshal([]byte(text), &domain); err != nil {
+	isMark := func(d DomainMetadata) bool { return d.Domain == domainRowTracking }
+	mark, ok := prev.domains[domainRowTracking]
+	if i := slices.IndexFunc(a.Domains, isMark); i >= 0 { // a fork inherits it
+		mark, ok = a.Domains[i].Configuration, true
+	}
+	if ok {
+		if err := json.Unmarshal([]byte(mark), &domain); err != nil {
 			return fmt.Errorf("invalid domain %s: %w", domainRowTracking, err)
 		}
 	}
@@ -313,6 +325,6 @@ func (a *Actions) assignRowIDs(prev *Snapshot, preserved bool) error {
 		return nil
 	}
 	text, err := marshal(domain)
-	a.Domains = append(slices.Clip(a.Domains), DomainMetadata{Domain: domainRowTracking, Configuration: string(text)})
+	a.Domains = append(slices.DeleteFunc(slices.Clone(a.Domains), isMark), DomainMetadata{Domain: domainRowTracking, Configuration: string(text)})
 	return err
 }

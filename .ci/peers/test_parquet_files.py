@@ -31,6 +31,16 @@ def file(name, tmp_path):
     return path
 
 
+def contents(name, file):
+    # In nanoseconds, the default, late INT96 timestamps overflow.
+    want = pq.read_table(file, coerce_int96_timestamp_unit="us")
+    if name == "int96_from_spark.parquet":
+        # pyarrow misreads the last value, which overflowed on its way into the file.
+        last = pa.array([LATE_IN_YEAR_290000], want["a"].type)
+        want = pa.concat_tables([want.slice(0, 5), pa.table({"a": last})])
+    return want
+
+
 def test_the_archive_is_whole():
     assert len(FILES) == 55
 
@@ -38,13 +48,7 @@ def test_the_archive_is_whole():
 @pytest.mark.parametrize("name", sorted(FILES.keys() - REFUSED.keys()))
 def test_values_survive(table, name, file):
     run("write", table, file)
-    # In nanoseconds, the default, late INT96 timestamps overflow.
-    want = pq.read_table(file, coerce_int96_timestamp_unit="us")
-    if name == "int96_from_spark.parquet":
-        # pyarrow misreads the last value, which overflowed on its way into the file.
-        last = pa.array([LATE_IN_YEAR_290000], want["a"].type)
-        want = pa.concat_tables([want.slice(0, 5), pa.table({"a": last})])
-    assert_same(scan(table), want, ordered=True)
+    assert_same(scan(table), contents(name, file), ordered=True)
 
 
 @pytest.mark.parametrize("name", REFUSED)

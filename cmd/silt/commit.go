@@ -63,7 +63,12 @@ func (f *commitFlags) report(cmd *cobra.Command, res table.Result, summary strin
 		summary = fmt.Sprintf("Nothing written: %q has already committed app version %d or a later one.", f.appID, f.appVersion)
 	}
 	cmd.Println(summary)
-	if res.Maintenance != nil {
-		report(fmt.Errorf("the change is committed, but upkeep of the log failed and is left to a later one: %w", res.Maintenance))
+	reportUpkeep(res.Maintenance)
+}
+
+// reportUpkeep tells of a failure, if any, in what follows a commit.
+func reportUpkeep(err error) {
+	if err != nil {
+		report(fmt.Errorf("the change is committed, but upkeep of the log failed and is left to a later one: %w", err))
 	}
 }

@@ -71,6 +71,7 @@ The exit status is 0 on success, 1 on failure and 2 on wrong usage.`,
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	root.AddCommand(writeCommand(), deleteCommand(), updateCommand(), mergeCommand(), alterCommand())
 	root.AddCommand(scanCommand(), changesCommand(), describeCommand(), historyCommand(), filesCommand(), checkpointCommand())
+	root.AddCommand(cloneCommand(), convertCommand(), analyzeCommand())
 	root.SetOut(stdout)
 
 	// Left alone, cobra answers an unknown shell with help and success.

@@ -49,7 +49,7 @@ an error.`,
 	addCondition(cmd, "replace-where", "", "overwrite only the rows that match `EXPR`", func(s string) { f.replaceWhere = s })
 	flags.BoolVar(&f.replacePartitions, "replace-partitions", false, "overwrite only the partitions that the new rows fall in")
 	addColumns(cmd, &f.definition.PartitionBy, "partition-by", "", "partition a new table by the columns `a,b`")
-	flags.Func("property", "set a new table's property, as `key=value`; may be repeated", f.addProperty)
+	addProperties(cmd, &f.definition.Properties)
 	addRules(cmd, &f.definition.Rules)
 	addMatch(cmd, &f.match)
 	cmd.MarkFlagsMutuallyExclusive("replace-where", "replace-partitions")
@@ -58,16 +58,19 @@ an error.`,
 	return cmd
 }
 
-func (f *writeFlags) addProperty(s string) error {
-	key, value, err := parseProperty(s)
-	if err != nil {
-		return err
-	}
-	if f.definition.Properties == nil {
-		f.definition.Properties = map[string]string{}
-	}
-	f.definition.Properties[key] = value
-	return nil
+// addProperties adds the flag for the properties of a new table.
+func addProperties(cmd *cobra.Command, properties *map[string]string) {
+	cmd.Flags().Func("property", "set a new table's property, as `key=value`; may be repeated", func(s string) error {
+		key, value, err := parseProperty(s)
+		if err != nil {
+			return err
+		}
+		if *properties == nil {
+			*properties = map[string]string{}
+		}
+		(*properties)[key] = value
+		return nil
+	})
 }
 
 func (f *writeFlags) check() error {

@@ -26,16 +26,26 @@ type folderColumn struct {
 // folderColumns reads a path as it was given, innermost folder last.
 func folderColumns(path string, own *arrow.Schema) (columns []folderColumn) {
 	for folder := range strings.SplitSeq(filepath.ToSlash(filepath.Dir(path)), "/") {
-		name, text, ok := strings.Cut(folder, "=")
-		if name = unescape(name); !ok || name == "" || fieldNamed(own.Fields(), name) >= 0 {
+		name, text, ok := CutFolder(folder)
+		if !ok || fieldNamed(own.Fields(), name) >= 0 {
 			continue
 		}
 		value := array.NewStringBuilder(memory.DefaultAllocator)
-		value.AppendValues([]string{unescape(text)}, []bool{text != "" && text != "__HIVE_DEFAULT_PARTITION__"})
+		value.AppendValues([]string{text}, []bool{text != ""})
 		columns = slices.DeleteFunc(columns, func(c folderColumn) bool { return strings.EqualFold(c.name, name) })
 		columns = append(columns, folderColumn{name, value.NewArray()})
 	}
 	return columns
+}
+
+// CutFolder parts a folder such as day=2024-03-01 into a column and its value, which is empty
+// for NULL.
+func CutFolder(folder string) (column, value string, ok bool) {
+	column, value, ok = strings.Cut(folder, "=")
+	if value == "__HIVE_DEFAULT_PARTITION__" {
+		value = ""
+	}
+	return unescape(column), unescape(value), ok && column != ""
 }
 
 func unescape(s string) string {
@@ -133,13 +143,18 @@ func addFolders(b arrow.RecordBatch, folders []folderColumn) arrow.RecordBatch {
 // checkOutsideTables refuses a Delta table's folder and its data files, which also
 // hold the rows that were removed from it.
 func checkOutsideTables(dir string) error {
-	for strings.Contains(filepath.Base(dir), "=") && !isTable(dir) {
-		dir = filepath.Dir(dir)
-	}
-	if isTable(dir) {
+	if dir, ok := OwningTable(dir); ok {
 		return fmt.Errorf("%s is a Delta table, whose files also hold rows that were removed; pipe in 'silt scan %[1]s --format arrow' and name - as the file", dir)
 	}
 	return nil
+}
+
+// OwningTable returns the Delta table that a local folder is, or is a partition of.
+func OwningTable(dir string) (table string, ok bool) {
+	for strings.Contains(filepath.Base(dir), "=") && !isTable(dir) {
+		dir = filepath.Dir(dir)
+	}
+	return dir, isTable(dir)
 }
 
 func isTable(dir string) bool {

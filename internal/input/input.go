@@ -74,7 +74,7 @@ func (f *Files) schemaBeside(table []arrow.Field) (*arrow.Schema, error) {
 		}
 		if i == 0 {
 			union = schema.Fields()
-		} else if union, err = uniteFields(nil, union, schema.Fields()); err != nil {
+		} else if union, err = (uniter{}).uniteFields(nil, union, schema.Fields()); err != nil {
 			return nil, s.wrap(err)
 		}
 	}

@@ -12,9 +12,18 @@ import (
 	"github.com/siltlake/silt/internal/sqlparse"
 )
 
+// UniteStored returns the columns of files that are to be read as they are stored: those of
+// earlier, then those that only next has. What both have must agree in name and type.
+func UniteStored(earlier, next []arrow.Field) ([]arrow.Field, error) {
+	return uniter{exact: true}.uniteFields(nil, earlier, next)
+}
+
+// A uniter merges schemas. Unless it is exact, it widens types and ignores the case of names.
+type uniter struct{ exact bool }
+
 // uniteFields returns the fields of earlier, then those that only next has. A
 // field that either lacks is nullable.
-func uniteFields(path []string, earlier, next []arrow.Field) ([]arrow.Field, error) {
+func (u uniter) uniteFields(path []string, earlier, next []arrow.Field) ([]arrow.Field, error) {
 	index := make(map[string]int, len(earlier))
 	union := slices.Clone(earlier)
 	for i, f := range earlier {
@@ -29,46 +38,49 @@ func uniteFields(path []string, earlier, next []arrow.Field) ([]arrow.Field, err
 			continue
 		}
 		var err error
-		if union[i], err = uniteField(path, earlier[i], f); err != nil {
+		if union[i], err = u.uniteField(path, earlier[i], f); err != nil {
 			return nil, err
 		}
 	}
 	return union, nil
 }
 
-func uniteField(parent []string, earlier, next arrow.Field) (_ arrow.Field, err error) {
+func (u uniter) uniteField(parent []string, earlier, next arrow.Field) (_ arrow.Field, err error) {
+	if u.exact && earlier.Name != next.Name {
+		return earlier, fmt.Errorf("column %s is spelled %s in the files before; rename one", sqlparse.QuoteColumn(append(slices.Clip(parent), next.Name)), earlier.Name)
+	}
 	earlier.Nullable = earlier.Nullable || next.Nullable
-	earlier.Type, err = uniteTypes(append(slices.Clip(parent), earlier.Name), earlier.Type, next.Type)
+	earlier.Type, err = u.uniteTypes(append(slices.Clip(parent), earlier.Name), earlier.Type, next.Type)
 	return earlier, err
 }
 
-func uniteTypes(path []string, a, b arrow.DataType) (arrow.DataType, error) {
+func (u uniter) uniteTypes(path []string, a, b arrow.DataType) (arrow.DataType, error) {
 	both := func(id arrow.Type) bool { return a.ID() == id && b.ID() == id }
 	switch {
-	case b.ID() == arrow.NULL, arrow.TypeEqual(a, b):
+	case b.ID() == arrow.NULL && !u.exact, arrow.TypeEqual(a, b):
 		return a, nil
-	case a.ID() == arrow.NULL:
+	case a.ID() == arrow.NULL && !u.exact:
 		return b, nil
 	case both(arrow.STRUCT) && !arrays.IsVariant(a) && !arrays.IsVariant(b):
-		fields, err := uniteFields(path, a.(*arrow.StructType).Fields(), b.(*arrow.StructType).Fields())
+		fields, err := u.uniteFields(path, a.(*arrow.StructType).Fields(), b.(*arrow.StructType).Fields())
 		if err != nil {
 			return nil, err
 		}
 		return arrow.StructOf(fields...), nil
 	case both(arrow.LIST):
-		element, err := uniteField(path, a.(*arrow.ListType).ElemField(), b.(*arrow.ListType).ElemField())
+		element, err := u.uniteField(path, a.(*arrow.ListType).ElemField(), b.(*arrow.ListType).ElemField())
 		if err != nil {
 			return nil, err
 		}
 		return arrow.ListOfField(element), nil
 	case both(arrow.MAP):
-		entry, err := uniteTypes(path, a.(*arrow.MapType).Elem(), b.(*arrow.MapType).Elem())
+		entry, err := u.uniteTypes(path, a.(*arrow.MapType).Elem(), b.(*arrow.MapType).Elem())
 		if err != nil {
 			return nil, err
 		}
 		return arrow.MapOfFields(entry.(*arrow.StructType).Field(0), entry.(*arrow.StructType).Field(1)), nil
 	}
-	if t := uniteNumbers(a, b); t != nil {
+	if t := uniteNumbers(a, b); t != nil && !u.exact {
 		return t, nil
 	}
 	return nil, fmt.Errorf("column %s is %s here but %s in the files before; cast one to the other's type",

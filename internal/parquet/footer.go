@@ -14,6 +14,7 @@ import (
 
 type footer struct {
 	Schema       thrift.Slice[format.SchemaElement] `thrift:"2,required"`
+	NumRows      int64                              `thrift:"3,optional"` // some writers get it wrong
 	RowGroups    thrift.Slice[footerGroup]          `thrift:"4,required"`
 	KeyValues    thrift.Slice[footerKeyValue]       `thrift:"5,optional"`
 	CreatedBy    string                             `thrift:"6,optional"`
