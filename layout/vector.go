@@ -2,7 +2,6 @@ package layout
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -41,9 +40,15 @@ func ReadDeletionVector(ctx context.Context, st store.Store, dv *txlog.DeletionV
 	return deleted, nil
 }
 
-// DeletionVectorURI returns the file of a vector that is not inline.
-func DeletionVectorURI(dv *txlog.DeletionVector) (string, error) {
+// VectorURI returns the file that holds a vector, in the form of a data file's path. It is
+// empty for nil, and for a vector that is in the log.
+func VectorURI(dv *txlog.DeletionVector) (string, error) {
+	if dv == nil {
+		return "", nil
+	}
 	switch text := dv.PathOrInlineDV; dv.StorageType {
+	case "i":
+		return "", nil
 	case "p":
 		return text, nil
 	case "u":
@@ -55,11 +60,6 @@ func DeletionVectorURI(dv *txlog.DeletionVector) (string, error) {
 		return store.Escape(path.Join(prefix, vectorName(uuid.UUID(id)))), nil
 	}
 	return "", fmt.Errorf("the storage type %q is unknown", dv.StorageType)
-}
-
-// DeletionVectorEnd returns how many bytes a file must have to hold a vector.
-func DeletionVectorEnd(dv *txlog.DeletionVector) int64 {
-	return int64(*cmp.Or(dv.Offset, new(int32))) + 4 + int64(dv.SizeInBytes) + 4
 }
 
 // vectorBytes returns a serialized vector and where it is stored.
@@ -75,7 +75,7 @@ func vectorBytes(ctx context.Context, st store.Store, dv *txlog.DeletionVector) 
 		}
 		return data[:size], "in the log", nil
 	}
-	uri, err := DeletionVectorURI(dv)
+	uri, err := VectorURI(dv)
 	if err != nil {
 		return nil, dv.PathOrInlineDV, err
 	}

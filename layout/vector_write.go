@@ -2,6 +2,7 @@ package layout
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -27,7 +28,7 @@ const vectorFileSize = 32 << 20
 // Small vectors could stand in the log, but not every engine reads them there.
 func WriteDeletionVectors(ctx context.Context, st store.Store, vectors []*roaring64.Bitmap) (dvs []*txlog.DeletionVector, names []string, err error) {
 	for len(dvs) < len(vectors) {
-		name, encoded := NewDeletionVectorName()
+		name, encoded := NewVectorName()
 		content := []byte{1} // the version of the format
 		for len(dvs) < len(vectors) && len(content) < vectorFileSize {
 			rows := vectors[len(dvs)]
@@ -47,11 +48,16 @@ func WriteDeletionVectors(ctx context.Context, st store.Store, vectors []*roarin
 	return dvs, names, nil
 }
 
-// NewDeletionVectorName returns an unused name for a file of vectors, and how those of the
+// NewVectorName returns an unused name for a file of vectors, and how those of the
 // storage type "u" spell it.
-func NewDeletionVectorName() (name, encoded string) {
+func NewVectorName() (name, encoded string) {
 	id := uuid.New()
 	return vectorName(id), encodeZ85(id[:])
+}
+
+// VectorEnd returns how many bytes a file must have to hold a vector, with its size and checksum.
+func VectorEnd(dv *txlog.DeletionVector) int64 {
+	return int64(*cmp.Or(dv.Offset, new(int32))) + 4 + int64(dv.SizeInBytes) + 4
 }
 
 func vectorName(id uuid.UUID) string { return "deletion_vector_" + id.String() + ".bin" }

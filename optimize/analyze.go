@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/siltlake/silt/layout"
@@ -48,7 +49,7 @@ type AnalyzeResult struct {
 // now ask for them, and commits those that differ from the log's. It changes no rows and writes no
 // data files. It commits in steps, so a run that is stopped keeps its progress.
 //
-// Other writers go on meanwhile. If one changes the schema or properties, it starts again.
+// Other writers go on meanwhile. If one changes the schema, properties or clustering, it starts again.
 func Analyze(ctx context.Context, t *table.Table, opts AnalyzeOptions) (AnalyzeResult, error) {
 	if opts.FilesPerCommit <= 0 {
 		opts.FilesPerCommit = analyzeStepFiles
@@ -151,7 +152,7 @@ func (a *analysis) commit(ctx context.Context, measured []txlog.Add) error {
 			if updates = a.updates(measured); len(updates) == 0 {
 				return errStatsCurrent
 			}
-			tx.Adds = updates
+			tx.Adds, tx.Metrics = updates, map[string]string{txlog.MetricRestatedFiles: strconv.Itoa(len(updates))}
 			return nil
 		},
 	})
@@ -169,6 +170,11 @@ func (a *analysis) commit(ctx context.Context, measured []txlog.Add) error {
 // follow keeps up with another writer for this step and all later ones, since adding a file as it
 // was before would bring back its deleted rows.
 func (a *analysis) follow(_ context.Context, winner *txlog.Commit, _ *txlog.Transaction) error {
+	for _, d := range winner.Domains {
+		if d.Domain == "delta.clustering" { // other columns now need statistics
+			return winner.Conflict(txlog.ConcurrentDomain, d.Domain)
+		}
+	}
 	for _, c := range layout.FileChanges(winner) {
 		name := store.Unescape(cmp.Or(c.After, c.Before).Path)
 		if _, ours := a.live[name]; ours && c.After != nil {

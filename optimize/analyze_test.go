@@ -126,6 +126,19 @@ func TestAnalyzeFollowsOtherWriters(t *testing.T) {
 	}
 }
 
+func TestAnalyzeStartsAgainForNewClusteringColumns(t *testing.T) {
+	f := thinFixture(t, "delta.feature.clustering=supported")
+	f.indexColumns("1")
+	s := &interceptedStore{beforeRead: sync.OnceFunc(func() {
+		log, byY := f.open().Log(), txlog.DomainMetadata{Domain: "delta.clustering", Configuration: `{"clusteringColumns":[["y"]]}`}
+		must(log.Commit(f.ctx, must(log.Latest(f.ctx)), txlog.Transaction{Domains: []txlog.DomainMetadata{byY}}))
+	})}
+	equal(t, must(optimize.Analyze(f.ctx, must(table.Open(f.ctx, s.location(f.dir))), optimize.AnalyzeOptions{})).Updated, 3)
+	for _, add := range f.live() {
+		equal(t, strings.HasSuffix(add.Stats, `"nullCount":{"id":0,"y":0}}`), true)
+	}
+}
+
 func TestAnalyzeFailsNoStatementThatLosesToIt(t *testing.T) {
 	for _, property := range []string{vectors, feed} {
 		f := thinFixture(t, property, rowIDs)

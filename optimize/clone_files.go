@@ -69,12 +69,12 @@ func (c *cloner) transferVectors(ctx context.Context, adds []txlog.Add) error {
 	users := map[string][]*txlog.DeletionVector{}
 	for i := range adds {
 		dv := adds[i].DeletionVector
-		if dv == nil || dv.StorageType == "i" {
-			continue
-		}
-		uri, err := layout.DeletionVectorURI(dv)
+		uri, err := layout.VectorURI(dv)
 		if err != nil {
 			return fmt.Errorf("deletion vector of %s: %w", store.Unescape(adds[i].Path), err)
+		}
+		if uri == "" {
+			continue
 		}
 		if users[uri] == nil {
 			uris = append(uris, uri)
@@ -85,9 +85,9 @@ func (c *cloner) transferVectors(ctx context.Context, adds []txlog.Add) error {
 	return eachInFlight(ctx, filesInFlight, len(uris), func(ctx context.Context, i int) error {
 		vectors, needed := users[uris[i]], int64(0)
 		for _, dv := range vectors {
-			needed = max(needed, layout.DeletionVectorEnd(dv))
+			needed = max(needed, layout.VectorEnd(dv))
 		}
-		name, encoded := layout.NewDeletionVectorName()
+		name, encoded := layout.NewVectorName()
 		uri, err := c.transferFile(ctx, uris[i], name, func(size int64) bool { return size >= needed })
 		for _, dv := range vectors {
 			if dv.StorageType, dv.PathOrInlineDV = "u", encoded; c.shallow {

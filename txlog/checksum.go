@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/siltlake/silt/txlog/store"
@@ -106,6 +107,10 @@ var countable = []string{
 	"CREATE OR REPLACE TABLE", "CREATE OR REPLACE TABLE AS SELECT",
 }
 
+// MetricRestatedFiles is the metric by which a commit promises that so many of its adds are of
+// files that are live already. If that is all of them, checksum files keep their totals.
+const MetricRestatedFiles = "numRestatedFiles"
+
 // after returns the totals after a commit, or nil if only a replay can tell.
 func (t *totals) after(c *chunk) *totals {
 	switch {
@@ -113,8 +118,8 @@ func (t *totals) after(c *chunk) *totals {
 		return nil
 	case len(c.Adds)+len(c.Removes) == 0:
 		return t
-	case c.Info != nil && c.Info.Operation == "COMPUTE STATS" && c.Info.EngineInfo == engineInfo && len(c.Removes) == 0:
-		return t // it adds only files that are live
+	case c.Info != nil && len(c.Removes) == 0 && c.Info.OperationMetrics[MetricRestatedFiles] == strconv.Itoa(len(c.Adds)):
+		return t
 	case c.Info != nil && t.files == 0 && (c.Info.Operation == "CLONE" || c.Info.Operation == "CONVERT"):
 		// With no file live, none is added again.
 	case c.Info == nil || !slices.Contains(countable, c.Info.Operation):

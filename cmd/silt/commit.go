@@ -66,7 +66,7 @@ func (f *commitFlags) report(cmd *cobra.Command, res table.Result, summary strin
 	reportUpkeep(res.Maintenance)
 }
 
-// reportUpkeep tells of a failure, if any, in what follows a commit.
+// reportUpkeep tells what went wrong after a commit, if anything.
 func reportUpkeep(err error) {
 	if err != nil {
 		report(fmt.Errorf("the change is committed, but upkeep of the log failed and is left to a later one: %w", err))
