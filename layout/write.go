@@ -11,10 +11,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/siltlake/silt/internal/arrays"
 	"github.com/siltlake/silt/internal/changelog"
+	"github.com/siltlake/silt/internal/parallel"
 	"github.com/siltlake/silt/internal/parquet"
 	"github.com/siltlake/silt/txlog"
 	"github.com/siltlake/silt/txlog/store"
@@ -251,17 +251,7 @@ func eachPartition(ctx context.Context, partitions []*partitionFiles, f func(*pa
 	if len(partitions) == 1 {
 		return f(partitions[0])
 	}
-	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(max(8, runtime.GOMAXPROCS(0)))
-	for _, p := range partitions {
-		g.Go(func() error {
-			if err := context.Cause(ctx); err != nil {
-				return err
-			}
-			return f(p)
-		})
-	}
-	return g.Wait()
+	return parallel.Limited(ctx, max(8, runtime.GOMAXPROCS(0)), len(partitions), func(_ context.Context, i int) error { return f(partitions[i]) })
 }
 
 // fieldNamed finds a field as Delta does, ignoring case. It returns -1 for none.

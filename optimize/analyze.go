@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/siltlake/silt/internal/parallel"
 	"github.com/siltlake/silt/layout"
 	"github.com/siltlake/silt/table"
 	"github.com/siltlake/silt/txlog"
@@ -131,7 +132,7 @@ func (a *analysis) nextStep(todo []txlog.Add) (step, rest []txlog.Add) {
 
 // analyzeFiles gives files their statistics, in place.
 func analyzeFiles(ctx context.Context, analyzer *layout.Analyzer, adds []txlog.Add) error {
-	return eachInFlight(ctx, runtime.GOMAXPROCS(0), len(adds), func(ctx context.Context, i int) (err error) {
+	return parallel.Limited(ctx, runtime.GOMAXPROCS(0), len(adds), func(ctx context.Context, i int) (err error) {
 		adds[i], err = analyzer.Analyze(ctx, adds[i])
 		return err
 	})
@@ -170,10 +171,8 @@ func (a *analysis) commit(ctx context.Context, measured []txlog.Add) error {
 // follow keeps up with another writer for this step and all later ones, since adding a file as it
 // was before would bring back its deleted rows.
 func (a *analysis) follow(_ context.Context, winner *txlog.Commit, _ *txlog.Transaction) error {
-	for _, d := range winner.Domains {
-		if d.Domain == "delta.clustering" { // other columns now need statistics
-			return winner.Conflict(txlog.ConcurrentDomain, d.Domain)
-		}
+	if winner.Reclusters() { // other columns now need statistics
+		return winner.Conflict(txlog.ConcurrentDomain, "")
 	}
 	for _, c := range layout.FileChanges(winner) {
 		name := store.Unescape(cmp.Or(c.After, c.Before).Path)

@@ -1,7 +1,6 @@
 package optimize
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,17 +10,14 @@ import (
 	"sync"
 
 	"github.com/google/uuid"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/siltlake/silt/internal/parallel"
 	"github.com/siltlake/silt/layout"
 	"github.com/siltlake/silt/txlog"
 	"github.com/siltlake/silt/txlog/store"
 )
 
-const (
-	filesInFlight  = 16      // for work that waits on storage
-	copyBufferSize = 4 << 20 // each read may be a request
-)
+const copyBufferSize = 4 << 20 // each read may be a request
 
 // A cloner makes the files of one table those of another. Copies get names that were never used,
 // so it meets nothing that a killed clone left or a racing one writes, and deletes only its own.
@@ -39,7 +35,7 @@ func (c *cloner) transfer(ctx context.Context, adds []txlog.Add) error {
 	if err := c.transferVectors(ctx, adds); err != nil {
 		return err
 	}
-	return eachInFlight(ctx, filesInFlight, len(adds), func(ctx context.Context, i int) (err error) {
+	return parallel.Limited(ctx, storeCalls, len(adds), func(ctx context.Context, i int) (err error) {
 		add := &adds[i]
 		if _, known := add.NumRecords(); c.countRows && !known && add.BaseRowID == nil {
 			rows, err := layout.CountStoredRows(ctx, c.source, add.Path)
@@ -82,7 +78,7 @@ func (c *cloner) transferVectors(ctx context.Context, adds []txlog.Add) error {
 		adds[i].DeletionVector = new(*dv) // the snapshot's is shared
 		users[uri] = append(users[uri], adds[i].DeletionVector)
 	}
-	return eachInFlight(ctx, filesInFlight, len(uris), func(ctx context.Context, i int) error {
+	return parallel.Limited(ctx, storeCalls, len(uris), func(ctx context.Context, i int) error {
 		vectors, needed := users[uris[i]], int64(0)
 		for _, dv := range vectors {
 			needed = max(needed, layout.VectorEnd(dv))
@@ -153,18 +149,8 @@ func (c *cloner) copy(ctx context.Context, f store.File, name string) error {
 
 // discard deletes the copies. Any that the store keeps are in no version, so a vacuum takes them.
 func (c *cloner) discard(ctx context.Context) {
-	_ = eachInFlight(ctx, filesInFlight, len(c.copies), func(ctx context.Context, i int) error {
+	_ = parallel.Limited(ctx, storeCalls, len(c.copies), func(ctx context.Context, i int) error {
 		_ = c.target.Delete(ctx, c.copies[i])
 		return nil
 	})
-}
-
-// eachInFlight calls do for 0 to n-1, so many at a time, until one fails.
-func eachInFlight(ctx context.Context, limit, n int, do func(ctx context.Context, i int) error) error {
-	g, running := errgroup.WithContext(ctx)
-	g.SetLimit(limit)
-	for i := 0; i < n && running.Err() == nil; i++ {
-		g.Go(func() error { return do(running, i) })
-	}
-	return cmp.Or(g.Wait(), ctx.Err())
 }

@@ -132,7 +132,9 @@ func TestCloneShallowNeverTouchesTheSource(t *testing.T) {
 }
 
 func TestCloneKeepsTheDefinition(t *testing.T) {
-	f := cloneSource(t, mapping, "owner=me", "delta.feature.clustering=supported")
+	f := newFixture(t, table.Definition{Name: "points"}, vectors, mapping, "owner=me", "delta.feature.clustering=supported")
+	f.add(0, 30)
+	f.delete("id < 6")
 	log := f.open().Log()
 	snap := must(log.Latest(f.ctx))
 	e := must(snap.Edit())

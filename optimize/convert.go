@@ -12,6 +12,7 @@ import (
 
 	"github.com/siltlake/silt/internal/arrays"
 	"github.com/siltlake/silt/internal/input"
+	"github.com/siltlake/silt/internal/parallel"
 	"github.com/siltlake/silt/layout"
 	"github.com/siltlake/silt/txlog"
 	"github.com/siltlake/silt/txlog/store"
@@ -108,9 +109,9 @@ func Convert(ctx context.Context, location string, opts ConvertOptions) (Convert
 // columns it stores.
 func mergeColumns(ctx context.Context, st store.Store, files []foundFile) (columns []arrow.Field, _ error) {
 	// Footers are read ahead in groups, but merged in order, so that the result is always the same.
-	for group := range slices.Chunk(files, 16*filesInFlight) {
+	for group := range slices.Chunk(files, 16*storeCalls) {
 		own, errs := make([][]arrow.Field, len(group)), make([]error, len(group))
-		err := eachInFlight(ctx, filesInFlight, len(group), func(ctx context.Context, i int) error {
+		err := parallel.Limited(ctx, storeCalls, len(group), func(ctx context.Context, i int) error {
 			own[i], errs[i] = layout.StoredColumns(ctx, st, store.Escape(group[i].Name))
 			return nil
 		})
@@ -204,7 +205,7 @@ func allowNulls(t *txlog.Type) {
 // in footers are not sound from every writer.
 func adoptFiles(ctx context.Context, st store.Store, draft *txlog.Snapshot, files []foundFile, partitions []arrow.Field) ([]txlog.Add, error) {
 	adds := make([]txlog.Add, len(files))
-	err := eachInFlight(ctx, filesInFlight, len(files), func(ctx context.Context, i int) error {
+	err := parallel.Limited(ctx, storeCalls, len(files), func(ctx context.Context, i int) error {
 		f, values := files[i], txlog.PartitionValues{}
 		adds[i] = txlog.Add{Path: store.Escape(f.Name), PartitionValues: values, Size: f.Size, ModificationTime: f.ModTime.UnixMilli(), DataChange: true}
 		for j, column := range partitions {

@@ -2,12 +2,14 @@ package optimize
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/siltlake/silt/internal/input"
+	"github.com/siltlake/silt/internal/parallel"
 	"github.com/siltlake/silt/txlog/store"
 )
 
@@ -26,7 +28,7 @@ var otherLogs = map[string]string{"_spark_metadata": "a Spark stream", ".hoodie"
 func findParquet(ctx context.Context, st store.Store) (files []foundFile, tables []string, _ error) {
 	for level := []string{""}; len(level) > 0; {
 		listings := make([][]store.Info, len(level))
-		err := eachInFlight(ctx, filesInFlight, len(level), func(ctx context.Context, i int) error {
+		err := parallel.Limited(ctx, storeCalls, len(level), func(ctx context.Context, i int) error {
 			for info, err := range st.List(ctx, level[i], "") {
 				if err != nil {
 					return err
@@ -49,6 +51,8 @@ func findParquet(ctx context.Context, st store.Store) (files []foundFile, tables
 				case isFolder && otherLogs[name] != "":
 					return nil, nil, fmt.Errorf("%s shows that %s wrote these files, and not all of them may count: read the rows with that engine, and write them to a new table", info.Name, otherLogs[name])
 				case name[0] == '.', name[0] == '_' && (!isFolder || !strings.Contains(name, "=")):
+				case info.Link && info.Size == 0:
+					return nil, nil, &ConvertError{info.Name, errors.New("it is a link to a folder, or to nothing that can be read")}
 				case isFolder:
 					next = append(next, info.Name)
 				default:

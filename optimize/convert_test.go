@@ -124,3 +124,13 @@ func TestConvertRefuses(t *testing.T) {
 		equal(t, len(f.bytesByName()), len(c.files))
 	}
 }
+
+func TestConvertRefusesALinkToAFolder(t *testing.T) {
+	rows := map[string]string{"a.parquet": `id BIGINT|{"id":1}`}
+	f, elsewhere := parquetFolder(t, rows), parquetFolder(t, rows)
+	if err := os.Symlink(elsewhere.dir, filepath.Join(f.dir, "more")); err != nil {
+		t.Skip(err)
+	}
+	_, err := optimize.Convert(f.ctx, f.dir, optimize.ConvertOptions{})
+	wantError(t, err, "more", "link to a folder")
+}

@@ -1,12 +1,10 @@
 package optimize
 
 import (
-	"cmp"
 	"context"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/siltlake/silt/internal/arrays"
+	"github.com/siltlake/silt/internal/parallel"
 	"github.com/siltlake/silt/txlog"
 )
 
@@ -21,12 +19,10 @@ func liveFiles(ctx context.Context, snap *txlog.Snapshot) (adds []txlog.Add, _ e
 	return adds, err
 }
 
-// eachConcurrently calls f for 0 to n-1 until it fails, many at a time, for work that waits on storage.
-func eachConcurrently(ctx context.Context, n int, f func(ctx context.Context, i int) error) error {
-	workers, workCtx := errgroup.WithContext(ctx)
-	workers.SetLimit(16)
-	for i := 0; i < n && workCtx.Err() == nil; i++ {
-		workers.Go(func() error { return f(workCtx, i) })
-	}
-	return cmp.Or(workers.Wait(), context.Cause(ctx))
+// storeCalls is how many calls that wait on storage run side by side.
+const storeCalls = 32
+
+// eachOnStore calls f with some items, side by side, until it fails.
+func eachOnStore[T any](ctx context.Context, items []T, f func(context.Context, T) error) error {
+	return parallel.Limited(ctx, storeCalls, len(items), func(ctx context.Context, i int) error { return f(ctx, items[i]) })
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/siltlake/silt/internal/arrays"
 	"github.com/siltlake/silt/internal/expr"
+	"github.com/siltlake/silt/internal/parallel"
 	"github.com/siltlake/silt/layout"
 	"github.com/siltlake/silt/txlog"
 	"github.com/siltlake/silt/txlog/store"
@@ -208,7 +209,7 @@ func (p *planner) record(groups []*group) {
 func (p *planner) purges(ctx context.Context, snap *txlog.Snapshot, files []*file) (groups []*group, _ error) {
 	if p.dropped == nil && !p.worthPurging {
 		dropped := make([]bool, len(files))
-		err := eachConcurrently(ctx, len(files), func(ctx context.Context, i int) (err error) {
+		err := parallel.Limited(ctx, storeCalls, len(files), func(ctx context.Context, i int) (err error) {
 			if files[i].DeletionVector == nil {
 				dropped[i], err = layout.HoldsDroppedColumns(ctx, p.store, snap, files[i].Path)
 			}

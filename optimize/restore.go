@@ -41,6 +41,9 @@ func (e *MissingFilesError) Unwrap() error { return fs.ErrNotExist }
 
 // RestoreOptions adjust [Restore].
 type RestoreOptions struct {
+	// DryRun makes every check and reports what would be done, but changes nothing.
+	DryRun bool
+
 	// IgnoreVacuum goes on after [ErrVacuumRunning]. It is for a vacuum that was killed: one
 	// that still runs could delete files of the restored version.
 	IgnoreVacuum bool
@@ -49,10 +52,11 @@ type RestoreOptions struct {
 	UserMetadata string
 }
 
-// RestoreResult says what a restore did.
+// RestoreResult says what a restore did, or in a dry run would do.
 type RestoreResult struct {
 	Version   int64 // that it made, or else the latest
-	Committed bool  // false if the table already was as asked
+	Differs   bool  // false if the table already was as asked
+	Redefined bool  // its schema, properties or clustering differed
 
 	// A file whose deletion vector changes counts as both restored and removed.
 	RestoredFiles, RestoredBytes int64
@@ -101,9 +105,13 @@ func Restore(ctx context.Context, to *table.Snapshot, opts RestoreOptions) (Rest
 		}
 	}
 
-	res := RestoreResult{Committed: true, RestoredFiles: int64(len(tx.Adds)), RestoredBytes: restoredSize(tx.Adds), RemovedFiles: int64(len(tx.Removes))}
+	res := RestoreResult{Differs: true, RestoredFiles: int64(len(tx.Adds)), RestoredBytes: restoredSize(tx.Adds), RemovedFiles: int64(len(tx.Removes))}
 	for _, r := range tx.Removes {
 		res.RemovedBytes += *r.Size
+	}
+	if res.Redefined = tx.Metadata != nil || tx.Domains != nil; opts.DryRun {
+		res.Version = base.Version()
+		return res, nil
 	}
 	tx.Parameters = map[string]string{"version": strconv.FormatInt(to.Version(), 10)}
 	tx.Metrics, tx.UserMetadata, tx.Rebase = res.metrics(wanted), opts.UserMetadata, rebaseRestore

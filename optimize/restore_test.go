@@ -22,7 +22,7 @@ func TestRestoreUndoesAVectorDelete(t *testing.T) {
 	f.add(1, 4)
 	f.delete("id = 2")
 	file := f.live()[0]
-	equal(t, f.restore(1), optimize.RestoreResult{Version: 3, Committed: true, RestoredFiles: 1, RestoredBytes: file.Size, RemovedFiles: 1, RemovedBytes: file.Size})
+	equal(t, f.restore(1), optimize.RestoreResult{Version: 3, Differs: true, RestoredFiles: 1, RestoredBytes: file.Size, RemovedFiles: 1, RemovedBytes: file.Size})
 	equal(t, f.rows(), points(1, 4))
 	c, size := f.lastEntry(), fmt.Sprint(file.Size)
 	equal(t, c.Removes[0].DeletionVector, file.DeletionVector)
@@ -97,7 +97,7 @@ func TestRestoreBringsBackMetadataButNoCounters(t *testing.T) {
 	equal(t, []any{app, domain}, []any{int64(7), "1"})
 	equal(t, f.lastEntry().Info.InCommitTimestamp > 0, true)
 	equal(t, f.rows(), points(0, 2))
-	equal(t, f.restore(1).Committed, false)
+	equal(t, f.restore(1).Differs, false)
 }
 
 func TestRestoreGivesOldFilesRowIDs(t *testing.T) {
@@ -140,7 +140,7 @@ func TestRestoreBringsBackClustering(t *testing.T) {
 	equal(t, must(f.snapshot().Log().ClusteringColumns()), [][]string{{"x"}})
 	f.restore(0)
 	equal(t, must(f.snapshot().Log().ClusteringColumns()), [][]string{})
-	equal(t, f.restore(0).Committed, false)
+	equal(t, f.restore(0).Differs, false)
 }
 
 func TestRestoreCrossesAChangeOfPartitionColumns(t *testing.T) {
@@ -270,4 +270,14 @@ func TestRestoreAndVacuumSideBySideLoseNothing(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+}
+
+func TestRestoreDryRunChangesNothing(t *testing.T) {
+	f := newFixture(t, table.Definition{})
+	f.add(0, 3)
+	f.add(3, 3)
+	must(f.open().Alter(f.ctx, table.AddColumn("note", "STRING")))
+	res := must(optimize.Restore(f.ctx, f.snapshot(table.AtVersion(1)), optimize.RestoreOptions{DryRun: true}))
+	equal(t, res, optimize.RestoreResult{Version: 3, Differs: true, Redefined: true, RemovedFiles: 1, RemovedBytes: f.live()[1].Size})
+	equal(t, f.snapshot().Version(), 3)
 }

@@ -30,7 +30,6 @@ const (
 
 	vacuumTries      = 5                // at a commit that loses to changes of the table's metadata
 	vacuumEndTimeout = 30 * time.Second // for recording the end, although the caller has cancelled
-	retentionCalls   = 32               // to the store, side by side
 )
 
 // ErrShortRetention means that a vacuum was asked to keep less than the table promises.
@@ -169,7 +168,7 @@ func (v *vacuum) delete(ctx context.Context) (map[string]int64, error) {
 	names := slices.Sorted(maps.Keys(v.doomed))
 	errs := make([]error, len(names))
 	var calls errgroup.Group
-	calls.SetLimit(retentionCalls)
+	calls.SetLimit(storeCalls)
 	for i, name := range names {
 		calls.Go(func() error {
 			errs[i] = v.store.Delete(ctx, name)

@@ -11,8 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/siltlake/silt/internal/arrays"
 	"github.com/siltlake/silt/layout"
 	"github.com/siltlake/silt/txlog"
@@ -231,19 +229,4 @@ func (v *vacuum) spare(ctx context.Context, uris []string) error {
 		delete(v.doomed, name)
 		return err
 	})
-}
-
-// eachOnStore runs calls that wait on storage side by side, until one fails.
-func eachOnStore[T any](ctx context.Context, items []T, call func(context.Context, T) error) error {
-	calls, callCtx := errgroup.WithContext(ctx)
-	calls.SetLimit(retentionCalls)
-	for _, item := range items {
-		calls.Go(func() error {
-			if err := callCtx.Err(); err != nil {
-				return err
-			}
-			return call(callCtx, item)
-		})
-	}
-	return calls.Wait()
 }

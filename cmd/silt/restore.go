@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/siltlake/silt/optimize"
-	"github.com/siltlake/silt/table"
 )
 
 func restoreCommand() *cobra.Command {
@@ -25,6 +24,7 @@ restore undoes this one.`,
 	flags.Lookup("version").Usage = "restore version `N`"
 	flags.Lookup("timestamp").Usage = "restore the version that was current at `TIME`, in UTC unless it has a zone"
 	cmd.MarkFlagsOneRequired("version", "timestamp")
+	flags.BoolVar(&opts.DryRun, "dry-run", false, "say what would be done, and change nothing")
 	flags.BoolVar(&opts.IgnoreVacuum, "ignore-vacuum", false, "go on although a vacuum has not ended, because it was killed")
 	flags.StringVar(&opts.UserMetadata, "user-metadata", "", "record `TEXT` in the table's history")
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
@@ -40,13 +40,23 @@ restore undoes this one.`,
 		} else if err != nil {
 			return err
 		}
-		summary := fmt.Sprintf("Nothing to restore; the table is at version %d.", res.Version)
-		if res.Committed {
-			summary = fmt.Sprintf("Version %d: restored version %d, adding %s and removing %d.",
-				res.Version, to.Version(), count(res.RestoredFiles, "file"), res.RemovedFiles)
-		}
-		new(commitFlags).report(cmd, table.Result{Maintenance: res.Maintenance}, summary)
+		cmd.Println(restoreSummary(res, to.Version(), opts.DryRun))
+		reportUpkeep(res.Maintenance)
 		return nil
 	})
 	return cmd
+}
+
+func restoreSummary(res optimize.RestoreResult, to int64, dryRun bool) string {
+	what := fmt.Sprintf("version %d, adding %s and removing %d", to, count(res.RestoredFiles, "file"), res.RemovedFiles)
+	if res.Redefined {
+		what += ", with its schema, properties and clustering"
+	}
+	switch {
+	case !res.Differs:
+		return fmt.Sprintf("Nothing to restore; the table is at version %d.", res.Version)
+	case dryRun:
+		return "Would restore " + what + "."
+	}
+	return fmt.Sprintf("Version %d: restored %s.", res.Version, what)
 }

@@ -70,5 +70,6 @@ func printVacuum(cmd *cobra.Command, res optimize.VacuumResult, dryRun bool) {
 	default:
 		summary = "Deleted " + summary
 	}
-	new(commitFlags).report(cmd, table.Result{Maintenance: res.Maintenance}, summary)
+	cmd.Println(summary)
+	reportUpkeep(res.Maintenance)
 }

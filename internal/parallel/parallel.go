@@ -2,11 +2,14 @@
 package parallel
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"runtime"
 	"sync"
 	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // A Task produces values. Emit takes ownership of each, and fails once the
@@ -125,4 +128,15 @@ func For(n int, f func(i int) error) error {
 		}
 	}
 	return nil
+}
+
+// Limited calls f for 0 to n-1, so many at a time, until it fails or ctx ends. It is for work
+// that also waits.
+func Limited(ctx context.Context, limit, n int, f func(ctx context.Context, i int) error) error {
+	calls, running := errgroup.WithContext(ctx)
+	calls.SetLimit(limit)
+	for i := 0; i < n && running.Err() == nil; i++ {
+		calls.Go(func() error { return f(running, i) })
+	}
+	return cmp.Or(calls.Wait(), context.Cause(ctx))
 }
