@@ -34,11 +34,7 @@ func renumber(b arrow.RecordBatch) arrow.RecordBatch {
 
 // changes lists the workloads that change rows of lineitem, or read its changes.
 func (s *suite) changes(src source, rows int) []harness.Workload {
-	// Part keys are uniform, and in no order.
-	percent := func(from, to int) []harness.Condition {
-		parts := int64(dataset.Parts(rows))
-		return []harness.Condition{is("l_partkey", ">=", harness.Bigint, parts*int64(from)/100+1), is("l_partkey", "<=", harness.Bigint, parts*int64(to)/100)}
-	}
+	percent := func(from, to int) []harness.Condition { return partRange(rows, from, to) }
 	some := s.rows(src.file, nil, percent(0, 1))
 	vectored := s.featured("vectors", src, propVectors)
 	statement := func(name, title string, t task, speedUp float64) harness.Workload {
@@ -63,6 +59,12 @@ func (s *suite) changes(src source, rows int) []harness.Workload {
 		s.largeMerge(src, rows, 10),
 		s.contention(8, 5),
 	}, s.feeds(src, percent(0, 5), percent(5, 10))...)
+}
+
+// partRange selects from one percentile of the part keys to another. They are uniform, and in no order.
+func partRange(rows, from, to int) []harness.Condition {
+	parts := int64(dataset.Parts(rows))
+	return []harness.Condition{is("l_partkey", ">=", harness.Bigint, parts*int64(from)/100+1), is("l_partkey", "<=", harness.Bigint, parts*int64(to)/100)}
 }
 
 // featured declares a table that Silt loads with a property turned on, and then changes.

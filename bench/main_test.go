@@ -37,6 +37,7 @@ func TestPredicatesSelectFewRowsButSome(t *testing.T) {
 		"select/q6/silt-files":    {180, 280},
 		"select/range/silt-files": {100, 150},
 		"select/point/silt-files": {1, 7},
+		"optimize/ranges":         {4600, 5000}, // 40 queries of 1%
 		"plan/1m/statistics":      {20, 20},
 	}
 	for _, w := range s.workloads() {

@@ -56,6 +56,8 @@ class Job:
     key: list[str] = field(default_factory=list)
     orders: list[int] = field(default_factory=list)
     from_version: int = 0
+    z_order_by: list[str] | None = None
+    file_size: int | None = None
 
     def load(self) -> pa.Table:
         """Read the input into memory."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 from arro3.core import RecordBatchReader
-from deltalake import DeltaTable, QueryBuilder, write_deltalake
+from deltalake import DeltaTable, QueryBuilder, WriterProperties, write_deltalake
 from deltalake.exceptions import CommitFailedError
 from pyarrow import fs
 
@@ -154,6 +154,24 @@ def changes(job: Job) -> dict[str, Method]:
     }
 
 
+def optimize(job: Job) -> dict[str, Method]:
+    def method(properties: WriterProperties | None) -> Method:
+        def run(table: str) -> object:
+            optimizer = DeltaTable(table).optimize
+            if job.z_order_by:
+                return optimizer.z_order(
+                    job.z_order_by, target_size=job.file_size, writer_properties=properties
+                )
+            return optimizer.compact(target_size=job.file_size, writer_properties=properties)
+
+        return writing(run)
+
+    # Unlike its other writes, these use zstd by default, which is more work than Silt's snappy.
+    name = "z_order" if job.z_order_by else "compact"
+    snappy = {f"{name}, snappy": method(WriterProperties(compression="SNAPPY"))}
+    return snappy if job.codec == "snappy" else {name: method(None)} | snappy
+
+
 OPS: dict[str, Op] = {
     "append": append,
     "append-stream": append_stream,
@@ -166,4 +184,5 @@ OPS: dict[str, Op] = {
     "merge": merge,
     "contend": contend,
     "changes": changes,
+    "optimize": optimize,
 }

@@ -45,6 +45,25 @@ func with(b arrow.RecordBatch, column string, values arrow.Array) arrow.RecordBa
 // Copy returns rows of lineitem with keys that only their nth copy has.
 func Copy(b arrow.RecordBatch, n int) arrow.RecordBatch { return Shift(b, "l_orderkey", int64(n)<<32) }
 
+// Split divides the rows of batches, in their order, into n parts of about equal length.
+func Split(batches []arrow.RecordBatch, n int) [][]arrow.RecordBatch {
+	var total, start int64
+	for _, b := range batches {
+		total += b.NumRows()
+	}
+	parts := make([][]arrow.RecordBatch, n)
+	for _, b := range batches {
+		for i := range int64(n) {
+			from, to := max(total*i/int64(n)-start, 0), min(total*(i+1)/int64(n)-start, b.NumRows())
+			if from < to {
+				parts[i] = append(parts[i], b.NewSlice(from, to))
+			}
+		}
+		start += b.NumRows()
+	}
+	return parts
+}
+
 // Replay yields the batches of an Arrow file several times over. With distinct, they must be
 // lineitem's, and each time is a [Copy].
 func Replay(path string, times int, distinct bool) iter.Seq2[arrow.RecordBatch, error] {

@@ -56,6 +56,13 @@ func Lineitem(rows int) Dataset { return sample(rows, rows, func(int) fate { ret
 // Parts returns the highest part key in [Lineitem].
 func Parts(rows int) int { return max(rows/30, 200) }
 
+// ShipDay returns the day before which about so many percent of [Lineitem] are shipped. It is
+// further out in the first and last 2%, where shipping starts up and tails off.
+func ShipDay(percent int) int64 {
+	const meanDelay = 61
+	return int64(firstOrderDay + meanDelay + (lastOrderDay-firstOrderDay+1)*percent/100)
+}
+
 // Upserts has one in every few rows of [Lineitem], each with another supplier. A tenth of them
 // have a line number that their order lacks.
 func Upserts(rows, every int) Dataset {

@@ -34,9 +34,10 @@ type Result struct {
 type Measurement struct {
 	Entry, Method string
 	Seconds       []float64
-	Size          int64 // of the data files, if the job made a table
-	Baseline      int64 // resident bytes before the first run
-	Peak          int64 // most resident bytes during the first run
+	Size          int64            // of the data files, that the job wrote
+	Baseline      int64            // resident bytes before the first run
+	Peak          int64            // most resident bytes during the first run
+	Bytes         map[Metric]int64 // the worker's counters in the first run
 }
 
 // Do runs a job once, on the table itself and by the engine's first method. It
@@ -173,6 +174,7 @@ func (t *trial) measure(first, timed bool) error {
 	}
 	if first {
 		_, t.result.Peak = resident(pid)
+		t.result.Bytes = reply.Bytes
 		if reply.External {
 			t.result.Baseline, t.result.Peak = 0, reply.Peak
 		}
@@ -219,10 +221,8 @@ func (h *Harness) verify(ctx context.Context, t *trial) (err error) {
 	reader, method := t.worker, t.Method
 	if t.Job.Op.writes() {
 		t.worker.close()
-		if t.Job.Table == "" {
-			if t.result.Size, err = dataSize(t.table); err != nil {
-				return err
-			}
+		if t.result.Size, err = t.written(); err != nil {
+			return err
 		}
 		if reader, err = h.start(ctx, t.Engine.ReadBack, Job{Op: Scan}); err != nil {
 			return err
@@ -235,6 +235,16 @@ func (h *Harness) verify(ctx context.Context, t *trial) (err error) {
 		err = fmt.Errorf("wrong result: %s read %v, want %v", reader.engine, got, t.want)
 	}
 	return err
+}
+
+// written returns the size of the data files that the last run added.
+func (t *trial) written() (int64, error) {
+	after, err := dataSize(t.table)
+	if err != nil || t.Job.Table == "" {
+		return after, err
+	}
+	before, err := dataSize(t.Job.Table)
+	return after - before, err
 }
 
 // slug makes a file name of s.

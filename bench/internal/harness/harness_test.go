@@ -39,6 +39,8 @@ func fakeMethods(job Job) (map[string]Method, error) {
 	method := func(pace float64) Method {
 		return func(r *Run) error {
 			runs++
+			r.Count("counted", 3)
+			r.Count("counted", 4)
 			r.Reply.Seconds = []float64{pace * runs}
 			file := filepath.Join(r.Table, "words.parquet")
 			if job.Op == Append {
@@ -87,7 +89,7 @@ func TestFastestMethodIsMeasuredAfreshAfterWarmUps(t *testing.T) {
 		t.Fatal(err)
 	}
 	m := r.Measurements[0]
-	if m.Method != "second" || !slices.Equal(m.Seconds, []float64{2, 3, 5, 6}) || m.Size != 3 {
+	if m.Method != "second" || !slices.Equal(m.Seconds, []float64{2, 3, 5, 6}) || m.Size != 3 || m.Bytes["counted"] != 7 {
 		t.Errorf("got %+v", m)
 	}
 	if runtime.GOOS == "linux" && (m.Baseline == 0 || m.Peak == 0) {
@@ -149,7 +151,7 @@ func TestInputIsBuiltOnceAndNeverLeftHalfBuilt(t *testing.T) {
 }
 
 func TestPredicate(t *testing.T) {
-	got := predicate([]Condition{{"a", "=", Bigint, 7}, {"b", ">=", Date, 8766}, {"c", "<", Decimal, 2405}})
+	got := Predicate([]Condition{{"a", "=", Bigint, 7}, {"b", ">=", Date, 8766}, {"c", "<", Decimal, 2405}})
 	if want := "a = 7 AND b >= DATE '1994-01-01' AND c < 24.05"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

@@ -57,7 +57,7 @@ func (h *Harness) start(ctx context.Context, e *Engine, job Job) (*process, erro
 		return p.cmd.Wait()
 	})
 
-	job.Predicate = predicate(job.Where)
+	job.Predicate = Predicate(job.Where)
 	reply, err := p.call(job)
 	if err != nil {
 		return nil, err

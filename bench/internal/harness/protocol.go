@@ -32,13 +32,16 @@ const (
 	Merge        Op = "merge"         // open the table and upsert Input by Key: from memory, or Repeat distinct copies from its file
 	Contend      Op = "contend"       // have Repeat writers apply Set to Orders, each in a commit of its own
 	Changes      Op = "changes"       // open the table and read its change feed, starting at From
+	AppendParts  Op = "append-parts"  // write Input to a new table in Repeat commits; with ClusterBy, optimize after each
+	Optimize     Op = "optimize"      // set ClusterBy and FileSize untimed, then open the table and compact, cluster or Z-order it
+	Ranges       Op = "ranges"        // for each of Ranges, open the table and read the rows that match, counting bytes
 )
 
 // PlanSchema is that of the rows that [Plan] gives: file names, without folders.
 var PlanSchema = arrow.NewSchema([]arrow.Field{{Name: "name", Type: arrow.BinaryTypes.String}}, nil)
 
 // writes tells whether every run needs a table of its own.
-func (op Op) writes() bool { return op != Scan && op != Plan && op != Changes }
+func (op Op) writes() bool { return op != Scan && op != Plan && op != Changes && op != Ranges }
 
 // A Job is what a worker is asked to do.
 type Job struct {
@@ -60,6 +63,12 @@ type Job struct {
 	Orders     []int64           `json:"orders,omitempty"` // values of l_orderkey
 	From       int64             `json:"from_version,omitempty"`
 
+	ClusterBy []string                 `json:"cluster_by,omitempty"`
+	ZOrderBy  []string                 `json:"z_order_by,omitempty"`
+	FileSize  int64                    `json:"file_size,omitempty"` // to aim for, in bytes
+	Full      bool                     `json:"full,omitempty"`      // as in OPTIMIZE FULL
+	Ranges    map[string][][]Condition `json:"ranges,omitempty"`    // queries, by the column that they filter
+
 	// The harness fills these in.
 	Predicate string `json:"predicate,omitempty"` // Where, in SQL
 	Method    string `json:"method,omitempty"`    // the only one that will be asked for, if known
@@ -78,6 +87,8 @@ type Reply struct {
 	Methods []string  `json:"methods,omitempty"`
 	Seconds []float64 `json:"seconds,omitempty"` // one for each timed operation
 	Rows    int64     `json:"rows,omitempty"`    // that a read gave
+
+	Bytes map[Metric]int64 `json:"bytes,omitempty"` // counters, under names of the worker's choosing
 
 	// External says that a further process did the work. Its rows went uncounted,
 	// and its peak memory in bytes is Peak.
@@ -118,7 +129,8 @@ func (c Condition) MayHold(lo, hi int64) bool {
 	}
 }
 
-func predicate(where []Condition) string {
+// Predicate spells in SQL that all the conditions hold.
+func Predicate(where []Condition) string {
 	terms := make([]string, len(where))
 	for i, c := range where {
 		value := fmt.Sprint(c.Value)

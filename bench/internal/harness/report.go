@@ -52,11 +52,10 @@ func judge(t Target, ms []Measurement) []string {
 		rivals       int
 	)
 	for _, m := range ms {
-		switch v := m.value(t.Metric); {
-		case v == 0:
-		case m.Entry == t.Of:
-			ours = v
-		case slices.Contains(t.Against, m.Entry):
+		if m.Entry == t.Of {
+			ours = m.value(t.Metric)
+		}
+		if v := m.value(cmp.Or(t.Versus, t.Metric)); v != 0 && slices.Contains(t.Against, m.Entry) {
 			if rivals++; rivals == 1 || v < theirs {
 				theirs, rival = v, m.Entry
 			}
@@ -64,6 +63,9 @@ func judge(t Target, ms []Measurement) []string {
 	}
 	if ours == 0 || rivals == 0 && len(t.Against) > 0 {
 		return nil
+	}
+	if t.Versus != "" {
+		rival += ": " + t.Versus.String()
 	}
 
 	// Ratios are rounded against us, so a miss never looks like the target.
@@ -122,6 +124,8 @@ func (m Measurement) value(metric Metric) float64 {
 		return float64(m.Size)
 	case metric == Memory:
 		return float64(m.Peak)
+	case metric != NetMemory:
+		return float64(m.Bytes[metric])
 	case m.Baseline == 0:
 		return 0
 	default:
@@ -129,9 +133,7 @@ func (m Measurement) value(metric Metric) float64 {
 	}
 }
 
-func (m Metric) String() string {
-	return [...]string{Time: "time", Size: "file size", Memory: "peak memory", NetMemory: "memory above baseline"}[m]
-}
+func (m Metric) String() string { return cmp.Or(string(m), "time") }
 
 func (m Metric) format(v float64) string {
 	if m == Time {

@@ -38,6 +38,14 @@ func (r *Run) Time(f func() error) error {
 	return err
 }
 
+// Count adds to one of the reply's counters.
+func (r *Run) Count(name Metric, bytes int64) {
+	if r.Reply.Bytes == nil {
+		r.Reply.Bytes = map[Metric]int64{}
+	}
+	r.Reply.Bytes[name] += bytes
+}
+
 // Checked tells whether the harness wants the rows themselves, and not a time.
 func (r *Run) Checked() bool { return r.dump != nil }
 

@@ -83,15 +83,19 @@ type Target struct {
 	// With nothing to compare against it is a ceiling in the metric's own unit.
 	// Zero reports the figures without judging them.
 	Bound float64
+
+	// Versus, if set, is taken of the others in place of Metric. They may then include Of.
+	Versus Metric
 }
 
-// A Metric is a figure of which less is better.
-type Metric int
+// A Metric is a figure of which less is better. Any name but those below is that of a counter in
+// [Reply.Bytes].
+type Metric string
 
-// The metrics.
+// The metrics that the harness takes itself.
 const (
-	Time      Metric = iota // median, in seconds
-	Size                    // of the data files written, in bytes
-	Memory                  // peak resident set, in bytes
-	NetMemory               // Memory, less what the process held before the first run
+	Time      Metric = ""                      // median, in seconds
+	Size      Metric = "file size"             // of the data files written, in bytes
+	Memory    Metric = "peak memory"           // peak resident set, in bytes
+	NetMemory Metric = "memory above baseline" // Memory, less what the process held before the first run
 )

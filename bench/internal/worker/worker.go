@@ -1,5 +1,5 @@
 // Package worker is Silt's side of the benchmark. It uses only what any program
-// can: the table package with its defaults, or the silt command.
+// can: the public packages with their defaults, or the silt command.
 package worker
 
 import (
@@ -41,6 +41,9 @@ var ops = map[harness.Op]map[string]setUp{
 	harness.Merge:        {Arrow: merge},
 	harness.Contend:      {Arrow: contend},
 	harness.Changes:      {Arrow: changes},
+	harness.AppendParts:  {Arrow: appendParts},
+	harness.Optimize:     {Arrow: optimizeTable},
+	harness.Ranges:       {Arrow: ranges},
 }
 
 // Serve does one job for the harness: with the library, or with the silt
@@ -134,11 +137,7 @@ func scanArrow(ctx context.Context, job harness.Job) (harness.Method, error) {
 
 func plan(ctx context.Context, job harness.Job) (harness.Method, error) {
 	return timed(func(r *harness.Run) error {
-		snap, err := open(ctx, r.Table)
-		if err != nil {
-			return err
-		}
-		p, err := snap.Plan(scanOptions(job)...)
+		p, err := openPlan(ctx, r.Table, scanOptions(job)...)
 		if err != nil {
 			return err
 		}
@@ -166,6 +165,14 @@ func open(ctx context.Context, location string) (*table.Snapshot, error) {
 	return t.Snapshot(ctx)
 }
 
+func openPlan(ctx context.Context, location string, opts ...table.ScanOption) (*table.Plan, error) {
+	snap, err := open(ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	return snap.Plan(opts...)
+}
+
 func scanOptions(job harness.Job) (opts []table.ScanOption) {
 	if job.Columns != nil {
 		opts = append(opts, table.Columns(job.Columns...))
@@ -178,17 +185,23 @@ func scanOptions(job harness.Job) (opts []table.ScanOption) {
 
 // load reads an Arrow file into memory, and returns a source of readers on it.
 func load(path string) (func() array.RecordReader, error) {
-	var batches []arrow.RecordBatch
+	batches, err := readAll(path)
+	return func() array.RecordReader { return readerOf(batches) }, err
+}
+
+func readAll(path string) (batches []arrow.RecordBatch, _ error) {
 	for b, err := range dataset.ReadFile(path) {
 		if err != nil {
 			return nil, err
 		}
 		batches = append(batches, b)
 	}
-	return func() array.RecordReader {
-		rows, _ := array.NewRecordReader(batches[0].Schema(), batches) // one file has one schema
-		return rows
-	}, nil
+	return batches, nil
+}
+
+func readerOf(batches []arrow.RecordBatch) array.RecordReader {
+	rows, _ := array.NewRecordReader(batches[0].Schema(), batches) // one file has one schema
+	return rows
 }
 
 // replay returns a source of readers that stream [dataset.Replay].
