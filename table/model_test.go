@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/siltlake/silt/cdf"
+	"github.com/siltlake/silt/optimize"
 	"github.com/siltlake/silt/table"
 )
 
@@ -205,6 +206,11 @@ func (pick chooser) table(ctx context.Context) *table.Table {
 	}}
 	if pick(2) == 0 {
 		def.PartitionBy = []string{"P"}
+	} else if pick(2) == 0 {
+		def.ClusterBy = []string{"V", "ID"}
+	}
+	if pick(3) == 0 {
+		def.Properties["delta.targetFileSize"] = "200"
 	}
 	pick.features(&def)
 	return must(table.Create(ctx, inMemory(), def))
@@ -273,22 +279,23 @@ func replay(t interface{ Fatalf(string, ...any) }, state map[int64]item, changes
 	return slices.Collect(maps.Values(state))
 }
 
-// checkHistory compares every version and the feed with the states of the model.
-func checkHistory(ctx context.Context, t interface{ Fatalf(string, ...any) }, tbl *table.Table, states []map[int64]item, pick chooser) {
+// checkHistory compares every version from the oldest on and the feed with the states of the model.
+func checkHistory(ctx context.Context, t interface{ Fatalf(string, ...any) }, tbl *table.Table, states []map[int64]item, oldest int, pick chooser) {
 	tbl = must(table.Open(ctx, tbl.Location()))
 	exact := plain(ctx, tbl, len(states))
-	for v, state := range states {
+	for v := oldest; v < len(states); v++ {
+		state := states[v]
 		version, want := int64(v), slices.Collect(maps.Values(state))
 		snap := must(tbl.Snapshot(ctx, table.AtVersion(version)))
 		same(t, fmt.Sprint("version ", v), must(collect(table.Rows[item](ctx, snap))), want)
 		checkRules(ctx, t, snap)
-		if v == 0 {
+		if v == oldest {
 			continue
 		}
 		q := cdf.Query{From: cdf.Version(version), To: cdf.Version(version)}
 		same(t, fmt.Sprint("feed of version ", v), replay(t, states[v-1], changesOf(ctx, tbl, q)), want)
 
-		start := pick(v)
+		start := oldest + pick(v-oldest)
 		q.From, q.Net, q.MemoryLimit = cdf.Version(int64(start)).Exclusive(), true, int64(pick(2)<<12)
 		net := changesOf(ctx, tbl, q)
 		same(t, fmt.Sprint("net changes up to ", v), replay(t, states[start], net), want)
@@ -306,7 +313,39 @@ func TestRandomHistoriesMatchAModel(t *testing.T) {
 		tbl, m := pick.table(ctx), &model{rows: map[int64]item{}}
 		feedOn := must(tbl.Log().Latest(ctx)).ChangeDataFeed()
 		states, fresh := []map[int64]item{{}}, int64(40)
+		oldest, latest := 0, func() int { return int(must(tbl.Snapshot(ctx)).Version()) }
+		catchUp := func() {
+			for len(states) <= latest() {
+				states = append(states, maps.Clone(m.rows))
+			}
+		}
 		for range 4 + pick(10) {
+			switch before, ids := latest(), rowIDs(ctx, tbl); pick(12) {
+			case 0:
+				t.Log("vacuum all")
+				pick.vacuumAll(ctx, tbl)
+				oldest = before
+			case 1:
+				version := oldest + pick(len(states)-oldest)
+				t.Log("restore ", version)
+				checkHistory(ctx, t, tbl, states, oldest, pick)
+				to := must(tbl.Snapshot(ctx, table.AtVersion(int64(version))))
+				if must(optimize.Restore(ctx, to, optimize.RestoreOptions{})).Redefined {
+					oldest = latest() // a feed does not cross the loss of a column
+				}
+				m.rows = maps.Clone(states[version])
+			case 2, 3, 4, 5, 6:
+				name, err := pick.upkeep(ctx, tbl)
+				if t.Log(name); err != nil {
+					t.Fatal(err)
+				}
+				same(t, "row ids after "+name, rowIDs(ctx, tbl), ids)
+				if latest() > before {
+					same(t, "feed of "+name, changesOf(ctx, tbl, cdf.Query{From: cdf.Version(int64(before + 1))}), nil)
+				}
+			}
+			catchUp()
+
 			steps := make([]step, max(1, pick(6)-1))
 			for i := range steps {
 				steps[i], fresh = pick.step(fresh, i == 0), fresh+20
@@ -329,12 +368,12 @@ func TestRandomHistoriesMatchAModel(t *testing.T) {
 				same(t, "types of changes", changesOf(ctx, tbl, cdf.Query{From: cdf.Version(res.Version)}), m.log)
 			}
 		}
-		checkHistory(ctx, t, tbl, states, pick)
+		checkHistory(ctx, t, tbl, states, oldest, pick)
 	})
 }
 
 // Concurrent transactions are serializable if running them alone, in the order of their
-// versions, tells each what it was told and makes the same versions.
+// versions, tells each what it was told and makes the same versions. Upkeep runs beside them.
 func TestConcurrentHistoriesAreSerializable(t *testing.T) {
 	type outcome struct {
 		version int64
@@ -351,6 +390,15 @@ func TestConcurrentHistoriesAreSerializable(t *testing.T) {
 			outcomes []outcome
 			wg       sync.WaitGroup
 		)
+		wg.Go(func() {
+			own, pick := must(table.Open(ctx, tbl.Location())), chooser(rand.New(rand.NewPCG(seed, writers+1)).IntN)
+			for range rounds {
+				if name, err := pick.upkeep(ctx, own); err != nil {
+					t.Errorf("seed %d, %s: %v", seed, name, err)
+				}
+				time.Sleep(time.Millisecond)
+			}
+		})
 		for w := range int64(writers) {
 			wg.Go(func() {
 				own, pick := must(table.Open(ctx, tbl.Location())), chooser(rand.New(rand.NewPCG(seed, uint64(w+1))).IntN)
@@ -383,7 +431,14 @@ func TestConcurrentHistoriesAreSerializable(t *testing.T) {
 			return cmp.Or(cmp.Compare(a.version, b.version), cmp.Compare(fmt.Sprint(b.wrote), fmt.Sprint(a.wrote)))
 		})
 		m, states := &model{rows: map[int64]item{}}, []map[int64]item{{}}
+		// The versions that no writer made are those of upkeep.
+		catchUp := func(version int64) {
+			for int64(len(states)) < version {
+				states = append(states, maps.Clone(m.rows))
+			}
+		}
 		for _, o := range outcomes {
+			catchUp(o.version)
 			for i, s := range o.steps {
 				same(t, fmt.Sprintf("seed %d, version %d: %s", seed, o.version, s.name), []string{o.told[i]}, []string{s.model(m)})
 			}
@@ -391,7 +446,7 @@ func TestConcurrentHistoriesAreSerializable(t *testing.T) {
 				states = append(states, maps.Clone(m.rows))
 			}
 		}
-		equal(t, must(tbl.Snapshot(ctx)).Version(), int64(len(states)-1))
-		checkHistory(ctx, t, tbl, states, pick)
+		catchUp(must(tbl.Snapshot(ctx)).Version() + 1)
+		checkHistory(ctx, t, tbl, states, 0, pick)
 	}
 }
