@@ -119,7 +119,7 @@ func TestCloneShallowNeverTouchesTheSource(t *testing.T) {
 	for _, add := range clone.live() {
 		equal(t, add.DeletionVector.StorageType, "p")
 		for _, uri := range []string{add.Path, add.DeletionVector.PathOrInlineDV} {
-			equal(t, strings.HasPrefix(uri, "file:///") && strings.Contains(uri, "/a%20b%2520c/"), true)
+			equal(t, strings.HasPrefix(uri, "file:/") && !strings.HasPrefix(uri, "file://") && strings.Contains(uri, "/a%20b%2520c/"), true)
 		}
 	}
 	equal(t, collect(clone.open().History(f.ctx))[0].Metrics["numCopiedFiles"], "0")

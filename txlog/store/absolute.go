@@ -15,9 +15,10 @@ func AbsoluteURI(ctx context.Context, s Store, uri string) (string, error) {
 	}
 	volume, dir := splitLocation(s.Location())
 	if volume == "" {
+		// With one slash, as Spark spells it: it cannot delete from a file that the log spells otherwise.
 		drive := filepath.VolumeName(dir)
-		if volume, dir = "file://", dir[len(drive):]; drive != "" {
-			volume = "file:///" + filepath.ToSlash(drive)
+		if volume, dir = "file:", dir[len(drive):]; drive != "" {
+			volume = "file:/" + filepath.ToSlash(drive)
 		}
 	}
 	return volume + Escape(path.Join(dir, name)), nil
