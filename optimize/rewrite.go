@@ -20,11 +20,11 @@ type group struct {
 	moves *moves // nil where the table has no deletion vectors
 }
 
-func (g *group) totals() (rows, bytes int64) {
+func (g *group) size() (bytes int64) {
 	for _, f := range g.files {
-		rows, bytes = rows+f.rows, bytes+f.Size
+		bytes += f.Size
 	}
-	return rows, bytes
+	return bytes
 }
 
 // rewrite writes the new files of a group, holding about limit bytes of rows at most.
@@ -58,15 +58,7 @@ func (s *step) rewrite(ctx context.Context, g *group, limit int64) error {
 	if err != nil {
 		return err
 	}
-	missing, _ := g.totals()
-	err = arrays.Each(rows, func(b arrow.RecordBatch) error {
-		missing -= b.NumRows()
-		return w.Write(b)
-	})
-	if err == nil && missing != 0 {
-		err = fmt.Errorf("the log counts %d rows more than are in %s and the files beside it: analyze the table to correct that", missing, g.files[0].Path)
-	}
-	if err != nil {
+	if err := arrays.Each(rows, w.Write); err != nil {
 		w.Abort()
 		return err
 	}
@@ -78,6 +70,8 @@ func (s *step) rewrite(ctx context.Context, g *group, limit int64) error {
 	return err
 }
 
+// read yields the rows of a group. It fails if the log miscounts those of a file, since deletes are
+// carried over by that count.
 func (s *step) read(ctx context.Context, g *group, cfg layout.ScanConfig) arrays.Batches {
 	scanner, err := layout.NewScanner(s.log.Store(), s.snap, cfg)
 	if err != nil {
@@ -87,5 +81,21 @@ func (s *step) read(ctx context.Context, g *group, cfg layout.ScanConfig) arrays
 	for i, f := range g.files {
 		files[i] = layout.Slice{Add: f.Add, ID: i}
 	}
-	return layout.Unlabeled(scanner.ReadSlices(ctx, arrays.Sequence(files)))
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		found := make([]int64, len(g.files))
+		for b, err := range scanner.ReadSlices(ctx, arrays.Sequence(files)) {
+			if err == nil {
+				found[b.ID] += b.NumRows()
+			}
+			if !yield(b.RecordBatch, err) || err != nil {
+				return
+			}
+		}
+		for i, f := range g.files {
+			if found[i] != f.rows {
+				yield(nil, fmt.Errorf("%s has %d rows, but the log counts %d: analyze the table to correct that", f.Path, found[i], f.rows))
+				return
+			}
+		}
+	}
 }

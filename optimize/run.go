@@ -16,7 +16,8 @@ const maxConflicts = 20
 // Options adjust [Run]. By default it clusters a clustered table, and compacts any other.
 type Options struct {
 	// Full does away with tiers. It clusters all rows anew, also those in the order of earlier
-	// columns or of another engine, or compacts all small files.
+	// columns or of another engine, or compacts all small files. It spares only cubes that would
+	// come out the same: those without deleted rows that are full or alone.
 	Full bool
 
 	// ZOrderBy orders each partition of a table that is not clustered by up to four columns.

@@ -78,8 +78,7 @@ func (s *step) rewriteAll(ctx context.Context) error {
 	memory := semaphore.NewWeighted(s.MemoryLimit)
 	workers, workCtx := errgroup.WithContext(ctx)
 	for _, g := range s.groups {
-		_, bytes := g.totals()
-		share := min(max(2*inflation*bytes, s.MemoryLimit/16, 1), s.MemoryLimit)
+		share := min(max(2*inflation*g.size(), s.MemoryLimit/16, 1), s.MemoryLimit)
 		if memory.Acquire(workCtx, share) != nil {
 			break
 		}

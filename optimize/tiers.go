@@ -47,7 +47,7 @@ func chooseSmall(files []*file, target int64, full bool) []*unit {
 	var units []*unit
 	for _, f := range files {
 		if bytes := f.liveBytes(); bytes < target/2 || f.thinned() {
-			units = append(units, &unit{files: []*file{f}, bytes: bytes, size: bytes, due: f.thinned()})
+			units = append(units, &unit{files: []*file{f}, bytes: bytes, size: bytes, due: f.thinned() && !f.fresh})
 		}
 	}
 	if full {
@@ -71,15 +71,17 @@ func chooseCubes(files []*file, order layout.Order, target, cubeSize int64, full
 			u = &unit{due: true}
 			loose = append(loose, u)
 		case u == nil:
-			u = &unit{due: full && !f.fresh}
+			u = &unit{}
 			byID[id], cubes = u, append(cubes, u)
 		}
 		u.files, u.bytes, u.size = append(u.files, f), u.bytes+f.liveBytes(), u.size+f.rows
+		u.due = u.due || full && !f.fresh && f.deletedRows() > 0
 	}
 	// A cube that is full gains nothing by being written again, unless it sheds deleted rows.
-	cubes = slices.DeleteFunc(cubes, func(u *unit) bool {
-		return u.bytes > cubeSize/2 && !(u.due && slices.ContainsFunc(u.files, (*file).thinned))
-	})
+	cubes = slices.DeleteFunc(cubes, func(u *unit) bool { return u.bytes > cubeSize/2 && !u.due })
+	if full {
+		return append(loose, cubes...)
+	}
 	return tiered(append(loose, cubes...), target/128)
 }
 
