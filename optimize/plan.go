@@ -171,12 +171,13 @@ func (p *planner) partitions(ctx context.Context, snap *txlog.Snapshot, predicat
 		}
 		defer values.Release()
 		for _, i := range left {
-			f := &file{Add: files.Add(i)}
-			path, ok := store.Unescape(f.Path), false
-			if f.fresh, ok = p.eligible[path]; !ok && !first {
+			path := store.Unescape(files.Path(i))
+			fresh, ok := p.eligible[path]
+			if !ok && !first {
 				continue
 			}
-			p.eligible[path] = f.fresh
+			p.eligible[path] = fresh
+			f := &file{Add: files.Add(i), fresh: fresh}
 			if f.rows, err = layout.CountRows(ctx, p.store, files, i); err != nil {
 				return err
 			}

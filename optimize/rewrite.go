@@ -35,6 +35,10 @@ func (s *step) rewrite(ctx context.Context, g *group, limit int64) error {
 	}
 	cfg = cfg.WithTracking(s.snap)
 	cfg.Order = layout.Order{} // sorting here can learn the ranks without holding the rows
+	if s.order.Z {
+		// Without statistics, the order would skip no file.
+		cfg.ExtraStats = append(cfg.ExtraStats, s.order.Columns...)
+	}
 	if s.snap.DeletionVectors() {
 		g.moves = newMoves(limit)
 	}

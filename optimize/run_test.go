@@ -7,8 +7,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/siltlake/silt/cdf"
+	"github.com/siltlake/silt/layout"
 	"github.com/siltlake/silt/optimize"
 	"github.com/siltlake/silt/table"
 	"github.com/siltlake/silt/txlog"
@@ -228,7 +232,7 @@ func TestFullMergesTiersAndShedsDeletedRows(t *testing.T) {
 }
 
 func TestZOrderSkipsByBothColumns(t *testing.T) {
-	f := newFixture(t, table.Definition{}, "delta.targetFileSize=32768")
+	f := newFixture(t, table.Definition{}, "delta.targetFileSize=32768", "delta.dataSkippingNumIndexedCols=2")
 	f.add(0, 60000)
 	equal(t, f.explainWhere("y < 100000").FilesSkippedByStats, 0)
 	f.rearrange(optimize.Options{ZOrderBy: []string{"X", "y"}})
@@ -265,6 +269,12 @@ func TestRunRefusesWhatItCannotDo(t *testing.T) {
 	}
 	_, err := optimize.Run(t.Context(), clustered.open(), optimize.Options{ZOrderBy: []string{"id"}})
 	wantError(t, err, "clustered by x, y")
+
+	log := clustered.open().Log()
+	domain := txlog.DomainMetadata{Domain: "delta.clustering", Configuration: `{"clusteringColumns":[["gone"]]}`}
+	must(log.Commit(t.Context(), must(log.Latest(t.Context())), txlog.Transaction{Operation: "CLUSTER BY", Domains: []txlog.DomainMetadata{domain}}))
+	_, err = optimize.Run(t.Context(), clustered.open(), optimize.Options{})
+	wantError(t, err, "clustered by gone, but has no such column")
 }
 
 func TestRunRefusesWrongCountsOfRows(t *testing.T) {
@@ -333,5 +343,44 @@ func TestPurgeKeepsCubes(t *testing.T) {
 	equal(t, []int64{res.RemovedFiles, res.PurgedRows}, []int64{1, 1})
 	equal(t, slices.Collect(maps.Keys(f.cubes())), slices.Collect(maps.Keys(before)))
 	equal(t, collect(f.open().History(f.ctx))[0].Operation, "REORG")
+	f.wantSettled(optimize.Options{})
+}
+
+func TestRunRemovesFilesWithoutRows(t *testing.T) {
+	for name, mode := range runModes {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, mode.def, vectors)
+			f.add(0, 1)
+			add, log := f.live()[0], f.open().Log()
+			stored, _, err := layout.WriteDeletionVectors(f.ctx, log.Store(), []*roaring64.Bitmap{roaring64.BitmapOf(0)})
+			must(log.Commit(f.ctx, must(log.Latest(f.ctx)), txlog.Transaction{
+				Operation: "DELETE", Removes: []txlog.Remove{add.Remove(time.Now())},
+				Adds: []txlog.Add{layout.WithDeletionVector(add, must(stored, err)[0], 1)},
+			}))
+			equal(t, f.rearrange(mode.opts).PurgedRows, 1)
+			equal(t, f.live(), nil)
+		})
+	}
+}
+
+func TestAFeedFromTheLogAloneSkipsRun(t *testing.T) {
+	f := newFixture(t, byXY)
+	f.addBatches(2, 50)
+	s := &racedStore{rivals: []func(){func() { f.delete("id = 7") }}}
+	equal(t, must(optimize.Run(f.ctx, f.openRaced(s), optimize.Options{})).Version, 4)
+	f.delete("id = 8")
+	equal(t, f.changesSince(3), points(7, 2))
+}
+
+func TestALargeUpdateIsClusteredAndKeepsRowIDs(t *testing.T) {
+	f := newFixture(t, byXY, rowIDs, feed, "delta.targetFileSize=32768")
+	f.add(0, 10000)
+	want := f.lineage()
+	for id, l := range want {
+		want[id] = [2]int64{l[0], 2}
+	}
+	must(f.open().Update(f.ctx, table.Set{"x": table.SQL("y"), "y": table.SQL("x")}, table.SQL("true")))
+	equal(t, f.lineage(), want)
+	equal(t, len(f.changesSince(2)), 20000)
 	f.wantSettled(optimize.Options{})
 }

@@ -233,3 +233,35 @@ func TestRowsAreClusteredWithinAFile(t *testing.T) {
 		t.Error("no row group was skipped")
 	}
 }
+
+func TestClusterByMendsAnotherEnginesDomain(t *testing.T) {
+	for _, domain := range []string{`{"clusteringColumns":[["gone"]]}`, `{"clusteringColumns":1}`} {
+		f := newFixture(t, "id BIGINT, v INT", clusteredBy("id"))
+		set := func(text string) {
+			f.commit(func(tx *txlog.Transaction, _ *txlog.Snapshot, _ []txlog.Add) {
+				tx.Domains = []txlog.DomainMetadata{{Domain: "delta.clustering", Configuration: text}}
+			})
+		}
+		set(`{"clusteringColumns":["v","id"]}`) // as in the protocol's example
+		_, columns := f.clustering()
+		equal(t, columns, []string{"v", "id"})
+		set(domain)
+		f.clusterBy("v")
+		f.add(`[{"id": 1}]`)
+		_, columns = f.clustering()
+		equal(t, columns, []string{"v"})
+	}
+}
+
+func TestClusterByListsItsColumnForOtherEngines(t *testing.T) {
+	def := with("delta.dataSkippingNumIndexedCols", "3")
+	def.Properties["delta.columnMapping.mode"] = "name"
+	f := newFixture(t, "id BIGINT, l ARRAY<INT>, s STRUCT<a: INT, `b,c`: INT>, v INT", def)
+	listed := func() string { return f.snapshot().Log().Metadata().Configuration["delta.dataSkippingStatsColumns"] }
+	f.clusterBy("s.a")
+	equal(t, listed(), "")
+	f.clusterBy("s.`b,c`", "v")
+	equal(t, listed(), "id,s.a,s.`b,c`,v")
+	must(f.open().Alter(f.ctx, table.RenameColumn("v", "w"), table.DropColumn("s.a")))
+	equal(t, listed(), "id,s.`b,c`,w")
+}
