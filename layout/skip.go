@@ -169,20 +169,29 @@ func (s *Scanner) planStats() *statsPlan {
 		if typ == nil || arrow.IsNested(typ.ID()) || s.partitions.Has(path[0]) || s.isTracking(path) {
 			continue
 		}
-		for section, name := range sectionNames {
-			if section != nanCount || arrow.IsFloating(typ.ID()) {
-				plan.query.want(plan.width()+section, append([]string{name}, physical...)...)
-			}
-		}
-		plan.columns = append(plan.columns, statsColumn{path, typ})
+		plan.add(path, physical, typ)
 	}
 	if plan.columns == nil {
 		return nil
 	}
-	for _, section := range []int{minValues, maxValues} {
-		plan.query.find(strconv.Quote(sectionNames[section])).alias = strconv.Quote(partialNames[section])
-	}
+	plan.allowPartial()
 	return &plan
+}
+
+func (p *statsPlan) add(path, physical []string, typ arrow.DataType) {
+	for section, name := range sectionNames {
+		if section != nanCount || arrow.IsFloating(typ.ID()) {
+			p.query.want(p.width()+section, append([]string{name}, physical...)...)
+		}
+	}
+	p.columns = append(p.columns, statsColumn{path, typ})
+}
+
+// allowPartial has a plan with columns take their bounds from sections with gaps too.
+func (p *statsPlan) allowPartial() {
+	for _, section := range []int{minValues, maxValues} {
+		p.query.find(strconv.Quote(sectionNames[section])).alias = strconv.Quote(partialNames[section])
+	}
 }
 
 func (p *statsPlan) width() int { return 1 + numSections*len(p.columns) }
@@ -202,8 +211,10 @@ func (p *statsPlan) bounds(path []string, texts []string) expr.Bounds {
 	for i := range n {
 		records, column := texts[i*width], texts[i*width+first:]
 		b.NoNulls[i] = column[nullCount] == "0"
-		b.AllNulls[i] = column[nullCount] == records && records != "" && records != "null"
+		b.AllNulls[i] = allNull(records, column[nullCount])
 		b.NoNaNs[i] = column[nanCount] == "0"
 	}
 	return b
 }
+
+func allNull(records, nulls string) bool { return nulls == records && records != "" && records != "null" }

@@ -2,6 +2,7 @@ package table
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,6 +29,10 @@ type Definition struct {
 	// ClusterBy is as for the function of that name. It turns on delta.enableDeletionVectors,
 	// unless Properties sets that.
 	ClusterBy []string
+
+	// ClusterByAuto is as for the function of that name, with ClusterBy as the columns to begin with.
+	// It too turns on deletion vectors.
+	ClusterByAuto bool
 
 	Properties map[string]string // such as delta.targetFileSize
 
@@ -90,7 +95,7 @@ func (d *Definition) draft(log *txlog.Log, given *arrow.Schema) (*txlog.Snapshot
 	}
 	metadata.Name, metadata.Description = d.Name, d.Description
 	draft, err := log.Draft(protocol, metadata)
-	if err != nil || len(d.Checks)+len(d.Defaults)+len(d.Generated)+len(d.Identities)+len(d.ClusterBy) == 0 {
+	if err != nil || len(d.Checks)+len(d.Defaults)+len(d.Generated)+len(d.Identities)+len(d.ClusterBy) == 0 && !d.ClusterByAuto {
 		return draft, err
 	}
 	e, err := draft.Edit()
@@ -109,8 +114,13 @@ func (d *Definition) addClustering(e *txlog.Edit, schema *arrow.Schema) error {
 	if err != nil {
 		return fmt.Errorf("cannot cluster by %s: %w", strings.Join(d.ClusterBy, ", "), err)
 	}
-	if _, set := e.Metadata.Configuration[vectors]; !set && len(d.ClusterBy) > 0 {
+	if _, set := e.Metadata.Configuration[vectors]; !set && (len(d.ClusterBy) > 0 || d.ClusterByAuto) {
 		e.Metadata.Configuration[vectors] = "true"
+	}
+	if d.ClusterByAuto {
+		if err := setClusterByAuto(e); err != nil {
+			return err
+		}
 	}
 	return e.Cluster(order.Columns)
 }
@@ -127,7 +137,10 @@ func (d *Definition) difference(snap *txlog.Snapshot) error {
 	if have := snap.Metadata().PartitionColumns; len(d.PartitionBy) > 0 && !slices.EqualFunc(d.PartitionBy, have, strings.EqualFold) {
 		return fmt.Errorf("it is partitioned by %s, not by %s", cmp.Or(strings.Join(have, ","), "nothing"), strings.Join(d.PartitionBy, ","))
 	}
-	if len(d.ClusterBy) > 0 {
+	if d.ClusterByAuto && !snap.Metadata().Configuration.ClusterByAuto() {
+		return errors.New("it is not clustered automatically")
+	}
+	if len(d.ClusterBy) > 0 && !d.ClusterByAuto {
 		schema, _ := snap.ArrowSchemas()
 		have, _ := layout.OrderOf(snap)
 		if want, err := layout.NewOrder(schema, d.ClusterBy); err != nil || !slices.Equal(want.Names(), have.Names()) {

@@ -83,7 +83,7 @@ func (f *alterFlags) addChanges() {
 	f.name("drop-default", "remove the default of `COLUMN`", func(column string) table.Change { return table.SetDefault(column, "") })
 	f.pair("check", formCheck, ':', "add a constraint that every row must meet", table.AddCheck)
 	f.name("drop-check", "remove the constraint `NAME`", table.DropCheck)
-	f.add("cluster-by", "cluster by up to four columns `a,b`, or by none", parseClustering)
+	f.add("cluster-by", "cluster by up to four columns `a,b`, by none, or by auto: those that 'silt optimize --auto' picks", parseClusterChange)
 	f.add("property", "set a property, as `key=value`", func(s string) (table.Change, error) {
 		key, value, err := parseProperty(s)
 		return table.SetProperty(key, value), err
@@ -120,12 +120,27 @@ func (f *alterFlags) pair(flag, form string, separator byte, usage string, chang
 	})
 }
 
-func parseClustering(s string) (table.Change, error) {
-	if strings.EqualFold(strings.TrimSpace(s), "none") {
-		return table.ClusterBy(), nil
+func parseClusterChange(s string) (table.Change, error) {
+	columns, auto, err := parseClustering(s)
+	if auto {
+		return table.ClusterByAuto(), err
 	}
-	columns, err := parseColumns(s)
 	return table.ClusterBy(columns...), err
+}
+
+// parseClustering reads columns, or one of the words auto and none.
+func parseClustering(s string) (columns []string, auto bool, err error) {
+	columns, err = parseColumns(s)
+	for _, name := range columns {
+		switch word := strings.ToLower(name); {
+		case word != "auto" && word != "none":
+		case len(columns) > 1:
+			return nil, false, fmt.Errorf("%s stands alone; write a column of that name as `%[1]s`", name)
+		default:
+			return nil, word == "auto", err
+		}
+	}
+	return columns, false, err
 }
 
 func parseMove(s string) (table.Change, error) {

@@ -13,19 +13,25 @@ import (
 func filesCommand() *cobra.Command {
 	cmd := tableCommand(&cobra.Command{
 		Use:   "files TABLE",
-		Short: "List the data files that make up a table",
+		Short: "List or draw the data files that make up a table",
 		Example: `  silt files orders
-  silt files orders --where "day = '2024-03-01'" --format csv`,
+  silt files orders --where "day = '2024-03-01'" --format csv
+  silt files orders --sizes
+  silt files orders --overlap customer`,
 	})
 	p, at := newPrinter(cmd), newTimeTravel(cmd)
+	d := newDrawing(cmd)
 	var opts []table.ScanOption
 	addCondition(cmd, "where", "w", "list only the files that may have a row for which `EXPR` is true", func(s string) {
-		opts = append(opts, table.Where(s))
+		opts, d.where = append(opts, table.Where(s)), table.SQL(s)
 	})
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
 		snap, err := at.snapshot(cmd, args[0])
 		if err != nil {
 			return err
+		}
+		if d.wanted() {
+			return d.draw(snap)
 		}
 		plan, err := snap.Plan(opts...)
 		if err != nil {

@@ -18,11 +18,17 @@ clustered, and any other has its small files compacted. Only what is new since t
 last time is rewritten, with about as many older rows at most.
 
 The work is committed in steps, so an interrupted run keeps its progress. Others may
-write to the table meanwhile. The old files stay until 'silt vacuum' deletes them.`,
+write to the table meanwhile. The old files stay until 'silt vacuum' deletes them.
+
+With --auto it looks at the table and does what pays: it picks the columns of a table
+that is clustered by auto, compacts or clusters, purges, analyzes, vacuums at the
+table's own retention, and checkpoints. Add --dry-run for the evidence and the cost.`,
 		Example: `  silt optimize orders
   silt optimize orders --full
   silt optimize events --zorder-by device,time --where "day >= '2024-03-01'"
-  silt optimize orders --purge`,
+  silt optimize orders --purge
+  silt optimize orders --auto --dry-run
+  silt optimize orders --auto --predicate "customer = 7"`,
 	})
 	var opts optimize.Options
 	flags := cmd.Flags()
@@ -34,10 +40,14 @@ write to the table meanwhile. The old files stay until 'silt vacuum' deletes the
 	addMemoryLimit(cmd, &opts.MemoryLimit)
 	cmd.MarkFlagsMutuallyExclusive("purge", "full")
 	cmd.MarkFlagsMutuallyExclusive("purge", "zorder-by")
+	auto := newAutoFlags(cmd)
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
 		tbl, err := table.Open(cmd.Context(), args[0])
 		if err != nil {
 			return err
+		}
+		if auto.on {
+			return auto.run(tbl, opts)
 		}
 		stop := spin("Optimizing")
 		res, err := optimize.Run(cmd.Context(), tbl, opts)

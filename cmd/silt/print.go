@@ -20,6 +20,8 @@ type printer struct {
 	cmd  *cobra.Command
 }
 
+var printerFlags = []string{"format", "output", "raw"}
+
 // newPrinter adds the flags to cmd, and their check to its PreRunE.
 func newPrinter(cmd *cobra.Command) *printer {
 	p := &printer{cmd: cmd}

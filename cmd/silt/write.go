@@ -49,7 +49,8 @@ an error.`,
 	addCondition(cmd, "replace-where", "", "overwrite only the rows that match `EXPR`", func(s string) { f.replaceWhere = s })
 	flags.BoolVar(&f.replacePartitions, "replace-partitions", false, "overwrite only the partitions that the new rows fall in")
 	addColumns(cmd, &f.definition.PartitionBy, "partition-by", "", "partition a new table by the columns `a,b`")
-	addColumns(cmd, &f.definition.ClusterBy, "cluster-by", "", "cluster a new table by up to four columns `a,b`")
+	flags.Func("cluster-by", "cluster a new table by up to four columns `a,b`, or by auto", f.addClustering)
+	complete(cmd, "cluster-by", completeColumns)
 	flags.Func("property", "set a new table's property, as `key=value`; may be repeated", f.addProperty)
 	addRules(cmd, &f.definition.Rules)
 	addMatch(cmd, &f.match)
@@ -58,6 +59,13 @@ an error.`,
 	addCheck(cmd, f.check)
 	cmd.RunE = action(f.run)
 	return cmd
+}
+
+func (f *writeFlags) addClustering(s string) error {
+	columns, auto, err := parseClustering(s)
+	f.definition.ClusterBy = append(f.definition.ClusterBy, columns...)
+	f.definition.ClusterByAuto = f.definition.ClusterByAuto || auto
+	return err
 }
 
 func (f *writeFlags) addProperty(s string) error {
