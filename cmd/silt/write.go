@@ -51,7 +51,7 @@ an error.`,
 	addColumns(cmd, &f.definition.PartitionBy, "partition-by", "", "partition a new table by the columns `a,b`")
 	flags.Func("cluster-by", "cluster a new table by up to four columns `a,b`, or by auto", f.addClustering)
 	complete(cmd, "cluster-by", completeColumns)
-	flags.Func("property", "set a new table's property, as `key=value`; may be repeated", f.addProperty)
+	addProperties(cmd, &f.definition.Properties)
 	addRules(cmd, &f.definition.Rules)
 	addMatch(cmd, &f.match)
 	addMemoryLimit(cmd, &f.memoryLimit)
@@ -68,16 +68,19 @@ func (f *writeFlags) addClustering(s string) error {
 	return err
 }
 
-func (f *writeFlags) addProperty(s string) error {
-	key, value, err := parseProperty(s)
-	if err != nil {
-		return err
-	}
-	if f.definition.Properties == nil {
-		f.definition.Properties = map[string]string{}
-	}
-	f.definition.Properties[key] = value
-	return nil
+// addProperties adds the flag for the properties of a new table.
+func addProperties(cmd *cobra.Command, properties *map[string]string) {
+	cmd.Flags().Func("property", "set a new table's property, as `key=value`; may be repeated", func(s string) error {
+		key, value, err := parseProperty(s)
+		if err != nil {
+			return err
+		}
+		if *properties == nil {
+			*properties = map[string]string{}
+		}
+		(*properties)[key] = value
+		return nil
+	})
 }
 
 func (f *writeFlags) check() error {
