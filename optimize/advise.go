@@ -257,8 +257,8 @@ func (a *adviser) checkGarbage(ctx context.Context) (*proposal, error) {
 	if err != nil || n == 0 {
 		return nil, err
 	}
-	hours := a.snap.Metadata().Configuration.DeletedFileRetention().Hours()
-	evidence := fmt.Sprintf("no version of the last %.4g hours needs %s of %s", hours, countOf(n, "file"), countOf(garbage.Bytes, "byte"))
+	retention := a.snap.Metadata().Configuration.DeletedFileRetention()
+	evidence := fmt.Sprintf("no version within the retention of %v needs %s (%s)", retention, countOf(n, "file"), countOf(garbage.Bytes, "byte"))
 	return &proposal{Finding{Action: ActionVacuum, Evidence: evidence, Files: n, FilesToDelete: n}, func(ctx context.Context) error {
 		res, err := Vacuum(ctx, a.table, VacuumOptions{})
 		return a.note(res.Maintenance, err)
