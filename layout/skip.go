@@ -217,4 +217,6 @@ func (p *statsPlan) bounds(path []string, texts []string) expr.Bounds {
 	return b
 }
 
-func allNull(records, nulls string) bool { return nulls == records && records != "" && records != "null" }
+func allNull(records, nulls string) bool {
+	return nulls == records && records != "" && records != "null"
+}
