@@ -72,13 +72,21 @@ func (l *List) Append(b arrow.RecordBatch, rows []int32) error {
 	if len(rows) == 0 {
 		return nil
 	}
+	b = arrays.TakeBatch(b, rows)
+	defer b.Release()
+	return l.appendTaken(b)
+}
+
+// appendTaken adds a batch whose buffers hold just its rows, from their start.
+func (l *List) appendTaken(b arrow.RecordBatch) error {
+	if b.NumRows() == 0 {
+		return nil
+	}
 	f := l.file
 	if f.once.Do(f.create); f.err != nil {
 		return failed(f.err)
 	}
-	b = arrays.TakeBatch(b, rows) // whose buffers hold just these rows, from their start
-	defer b.Release()
-	e := extent{rows: len(rows)}
+	e := extent{rows: int(b.NumRows())}
 	data := arrays.Get(int(arrays.BatchSize(b) + 4*alignment*b.NumCols()))[:0]
 	for _, column := range b.Columns() {
 		data = e.encode(data, column.Data())

@@ -61,15 +61,18 @@ func (s *sorter) sort(rows arrays.Batches, forecast Forecast, cuts []uint64) err
 	defer h.release()
 	defer d.file.Close()
 	err := arrays.Each(rows, func(b arrow.RecordBatch) error {
-		if h.add(b); d.ranges == nil && h.size > s.room {
+		if h.add(b); h.size < s.chunk() {
+			return nil
+		}
+		if d.ranges == nil {
 			size := float64(h.size) * max(1, float64(forecast.Rows)/float64(max(h.rows, 1)))
+			if size <= float64(s.room) {
+				return nil
+			}
 			if len(forecast.Keys) == 0 {
 				forecast.Keys = sampleOf(h.batches)
 			}
 			d.divide(forecast.Keys, int(min(size/float64(s.chunk())+2, maxRanges)), cuts)
-		}
-		if d.ranges == nil || h.size < s.chunk() {
-			return nil
 		}
 		return d.deal(&h)
 	})
@@ -118,11 +121,17 @@ func keysOf(b arrow.RecordBatch) []uint64 {
 	return arrays.Values[uint64](b.Column(int(b.NumCols() - 1)))
 }
 
+func allKeys(batches []arrow.RecordBatch) []uint64 {
+	parts := make([][]uint64, len(batches))
+	for i, b := range batches {
+		parts[i] = keysOf(b)
+	}
+	return slices.Concat(parts...)
+}
+
 func sampleOf(batches []arrow.RecordBatch) (sample []uint64) {
-	for _, b := range batches {
-		for keys := range slices.Chunk(keysOf(b), sampleEvery) {
-			sample = append(sample, keys[0])
-		}
+	for keys := range slices.Chunk(allKeys(batches), sampleEvery) {
+		sample = append(sample, keys[0])
 	}
 	return sample
 }
@@ -162,13 +171,7 @@ func (d *dealer) deal(h *held) error {
 	if h.rows == 0 {
 		return nil
 	}
-	all, err := arrays.ConcatBatches(h.batches)
-	if err != nil {
-		return err
-	}
-	defer all.Release()
-	h.release()
-	keys, rows := keysOf(all), make([][]int32, len(d.ranges))
+	keys, rows := allKeys(h.batches), make([][]int32, len(d.ranges))
 	places, buf := arrays.Alloc[int32](len(keys))
 	defer buf.Release()
 	arrays.Search(d.cuts, keys, places)
@@ -178,54 +181,66 @@ func (d *dealer) deal(h *held) error {
 		}
 		rows[i] = append(rows[i], int32(row))
 	}
+	parts, err := gather(h.batches, h.batches[0].Schema().NumFields(), rows...)
+	if h.release(); err != nil {
+		return err
+	}
+	defer arrays.ReleaseBatches(parts)
 	return parallel.For(len(rows), func(i int) error {
 		r := &d.ranges[i]
-		for _, row := range rows[i] {
-			key := keys[row]
+		for _, key := range keysOf(parts[i]) {
 			if r.min, r.max = min(r.min, key), max(r.max, key); r.Rows%sampleEvery == 0 {
 				r.Keys = append(r.Keys, key)
 			}
 			r.Rows++
 		}
-		return r.list.Append(all, rows[i])
+		return r.list.appendTaken(parts[i])
 	})
 }
 
 // sortInMemory returns a sorted copy of some batches as one, without the keys, or nil for no rows.
 func sortInMemory(batches []arrow.RecordBatch) (arrow.RecordBatch, error) {
-	order := orderOf(batches)
-	if len(order) == 0 {
+	keys := allKeys(batches)
+	if len(keys) == 0 {
 		return nil, nil
 	}
-	fields := batches[0].Schema().Fields()
-	columns := make([]arrow.Array, len(fields)-1)
-	// A column at a time stays in the processor's cache.
-	err := parallel.For(len(columns), func(i int) error {
-		column, err := arrays.ConcatColumn(batches, i)
-		if err == nil {
-			defer column.Release()
-			columns[i] = arrays.Take(column, order)
+	sorted, err := gather(batches, batches[0].Schema().NumFields()-1, orderOf(keys))
+	if err != nil {
+		return nil, err
+	}
+	return sorted[0], nil
+}
+
+// gather returns a batch for each list of rows, which count through all the batches given, with
+// their first columns. It goes a column at a time, which stays in the processor's cache.
+func gather(batches []arrow.RecordBatch, width int, lists ...[]int32) ([]arrow.RecordBatch, error) {
+	columns := make([]arrow.Array, width*len(lists))
+	err := parallel.For(width, func(c int) error {
+		column, err := arrays.ConcatColumn(batches, c)
+		if err != nil {
+			return err
 		}
-		return err
+		defer column.Release()
+		for i, rows := range lists {
+			columns[i*width+c] = arrays.Take(column, rows)
+		}
+		return nil
 	})
 	if err != nil {
 		arrays.Release(columns)
 		return nil, err
 	}
-	return arrays.MakeBatch(arrow.NewSchema(fields[:len(columns)], nil), len(order), columns...), nil
+	schema, out := arrow.NewSchema(batches[0].Schema().Fields()[:width], nil), make([]arrow.RecordBatch, len(lists))
+	for i, rows := range lists {
+		out[i] = arrays.MakeBatch(schema, len(rows), columns[i*width:][:width]...)
+	}
+	return out, nil
 }
 
-// orderOf returns the rows of some batches in the order of their keys. It is a radix sort, of only
+// orderOf returns the indexes of some keys in their order. It is a radix sort, of only
 // those bits in which keys differ.
-func orderOf(batches []arrow.RecordBatch) []int32 {
+func orderOf(keys []uint64) []int32 {
 	const digitBits = 11
-	var keys []uint64
-	for _, b := range batches {
-		keys = append(keys, keysOf(b)...)
-	}
-	if len(keys) == 0 {
-		return nil
-	}
 	lowest, highest := slices.Min(keys), slices.Max(keys)
 	order, next := arrays.UpTo[int32](len(keys)), make([]int32, len(keys))
 	for shift := 0; shift < bits.Len64(highest-lowest); shift += digitBits {
