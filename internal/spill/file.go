@@ -51,13 +51,14 @@ type List struct {
 	size    int64
 }
 
-// An extent is the buffers of a batch, depth first and aligned.
+// An extent is the buffers of a batch, depth first and aligned, and then their shape: for each
+// array its length, the number of its buffers, and the size of each or -1.
 type extent struct {
 	offset   int64
 	size     int
-	rows     int
+	shapeAt  int
+	rows     int32
 	checksum uint32
-	shape    []int32 // for each array its length, then the size of each buffer or -1
 }
 
 const alignment = 16
@@ -86,11 +87,12 @@ func (l *List) appendTaken(b arrow.RecordBatch) error {
 	if f.once.Do(f.create); f.err != nil {
 		return failed(f.err)
 	}
-	e := extent{rows: int(b.NumRows())}
-	data := arrays.Get(int(arrays.BatchSize(b) + 4*alignment*b.NumCols()))[:0]
+	enc := encoder{data: arrays.Get(int(arrays.BatchSize(b) + 8*alignment*b.NumCols()))[:0], shape: make([]int32, 0, 5*b.NumCols())}
 	for _, column := range b.Columns() {
-		data = e.encode(data, column.Data())
+		enc.array(column.Data())
 	}
+	e := extent{rows: int32(b.NumRows()), shapeAt: len(enc.data)}
+	data := appendAligned(enc.data, arrays.As[byte](enc.shape))
 	defer arrays.Put(data)
 	e.size, e.checksum = len(data), crc32.ChecksumIEEE(data)
 	e.offset = f.size.Add(int64(e.size)) - int64(e.size)
@@ -101,20 +103,27 @@ func (l *List) appendTaken(b arrow.RecordBatch) error {
 	return nil
 }
 
-func (e *extent) encode(dst []byte, a arrow.ArrayData) []byte {
+type encoder struct {
+	data  []byte
+	shape []int32
+}
+
+func (e *encoder) array(a arrow.ArrayData) {
 	e.shape = append(e.shape, int32(a.Len()), int32(len(a.Buffers())))
 	for _, b := range a.Buffers() {
 		if b == nil {
 			e.shape = append(e.shape, -1)
-			continue
+		} else {
+			e.shape, e.data = append(e.shape, int32(b.Len())), appendAligned(e.data, b.Bytes())
 		}
-		e.shape = append(e.shape, int32(b.Len()))
-		dst = append(append(dst, b.Bytes()...), make([]byte, aligned(b.Len())-b.Len())...)
 	}
 	for _, child := range a.Children() {
-		dst = e.encode(dst, child)
+		e.array(child)
 	}
-	return dst
+}
+
+func appendAligned(dst, b []byte) []byte {
+	return append(append(dst, b...), make([]byte, aligned(len(b))-len(b))...)
 }
 
 // All yields the batches in the order in which they were appended.
@@ -167,7 +176,7 @@ func (l *List) load(ctx context.Context, e extent, buf []byte) (arrow.RecordBatc
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
-	d := decoder{buf, e.shape}
+	d := decoder{buf, arrays.As[int32](buf[e.shapeAt:])}
 	if _, err := l.file.file.ReadAt(d.data, e.offset); err != nil {
 		return nil, failed(err)
 	}
@@ -178,13 +187,10 @@ func (l *List) load(ctx context.Context, e extent, buf []byte) (arrow.RecordBatc
 	for i := range columns {
 		columns[i] = d.array(l.schema.Field(i).Type)
 	}
-	return arrays.MakeBatch(l.schema, e.rows, columns...), nil
+	return arrays.MakeBatch(l.schema, int(e.rows), columns...), nil
 }
 
-type decoder struct {
-	data  []byte
-	shape []int32
-}
+type decoder encoder
 
 func (d *decoder) next() (n int) {
 	n, d.shape = int(d.shape[0]), d.shape[1:]

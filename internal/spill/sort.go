@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	maxRanges = 256
+	maxRanges = 512
 
 	// sampleEvery is how many of a range's keys go to one in its sample.
 	sampleEvery = 512
@@ -49,8 +49,8 @@ type sorter struct {
 	yield func(arrow.RecordBatch, error) bool
 }
 
-// chunk is the size of what is dealt out at a time, and the one that ranges aim for. That leaves
-// a range room to turn out larger.
+// chunk is the size of what is dealt out at a time. Ranges aim for half of it, since those that
+// are sorted stay in memory while the next are.
 func (s *sorter) chunk() int64 { return s.room/4 + 1 }
 
 func (s *sorter) sort(rows arrays.Batches, forecast Forecast, cuts []uint64) error {
@@ -72,7 +72,7 @@ func (s *sorter) sort(rows arrays.Batches, forecast Forecast, cuts []uint64) err
 			if len(forecast.Keys) == 0 {
 				forecast.Keys = sampleOf(h.batches)
 			}
-			d.divide(forecast.Keys, int(min(size/float64(s.chunk())+2, maxRanges)), cuts)
+			d.divide(forecast.Keys, int(min(2*size/float64(s.chunk())+2, maxRanges)), cuts)
 		}
 		return d.deal(&h)
 	})

@@ -101,8 +101,7 @@ func TestSortHoldsNoMoreThanItsLimit(t *testing.T) {
 		rows += b.NumRows()
 		return nil
 	}))
-	// The index of the temporary file, a few hundred bytes for each of its batches, comes on top.
-	if rows != 1<<16 || peak > 2*limit {
+	if rows != 1<<16 || peak > limit {
 		t.Errorf("sorted %d rows in %d bytes", rows, peak)
 	}
 }
