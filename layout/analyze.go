@@ -16,6 +16,7 @@ import (
 // An Analyzer gives existing files the statistics that a [Writer] would. It is safe for
 // concurrent use.
 type Analyzer struct {
+	snap    *txlog.Snapshot
 	format  statsFormat
 	leaves  [][]string // physical: the primitive ones that have statistics
 	scanner *Scanner
@@ -24,11 +25,16 @@ type Analyzer struct {
 
 // NewAnalyzer returns the analyzer for a table's files.
 func NewAnalyzer(st store.Store, snap *txlog.Snapshot) (*Analyzer, error) {
+	return newAnalyzer(st, snap, nil)
+}
+
+func newAnalyzer(st store.Store, snap *txlog.Snapshot, extra [][]string) (*Analyzer, error) {
 	cfg, err := WriterConfigOf(snap)
 	if err != nil {
 		return nil, err
 	}
-	a := &Analyzer{format: newStatsFormat(cfg)}
+	cfg.ExtraStats = append(cfg.ExtraStats, extra...)
+	a := &Analyzer{snap: snap, format: newStatsFormat(cfg)}
 	var stored []arrow.Field
 	columns, partitions, leaf := [][]string{}, PartitionsOf(snap), 0
 	for i, f := range cfg.Physical.Fields() {
@@ -83,8 +89,14 @@ func (a *Analyzer) Incomplete(columns [][]string) func(stats string) bool {
 }
 
 // Analyze reads a file, and returns its action with new statistics. They take in deleted rows,
-// which a later version may restore.
-func (a *Analyzer) Analyze(ctx context.Context, add txlog.Add) (txlog.Add, error) {
+// which a later version may restore, and the columns by which it is Z-ordered.
+func (a *Analyzer) Analyze(ctx context.Context, add txlog.Add) (_ txlog.Add, err error) {
+	schema, _ := a.snap.ArrowSchemas()
+	if ordered := zOrderColumns(schema, add); ordered != nil {
+		if a, err = newAnalyzer(a.scanner.store, a.snap, ordered); err != nil {
+			return add, err
+		}
+	}
 	rows, err := CountStoredRows(ctx, a.scanner.store, add.Path)
 	var columns []parquet.ColumnStats
 	if err == nil && a.stored.NumFields() > 0 {

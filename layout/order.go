@@ -104,11 +104,26 @@ func (o Order) MarkCube(adds []txlog.Add) {
 
 // CubeOf returns the id of a file's cube, or "" if it is in none of this order.
 func (o Order) CubeOf(add txlog.Add) string {
-	var columns []string
-	if add.ClusteringProvider != o.provider() || json.Unmarshal([]byte(add.Tags[tagCubeColumns]), &columns) != nil || !slices.Equal(columns, o.Names()) {
+	if columns := cubeColumns(add); add.ClusteringProvider != o.provider() || columns == nil || !slices.Equal(columns, o.Names()) {
 		return ""
 	}
 	return add.Tags[tagCube]
+}
+
+func cubeColumns(add txlog.Add) (names []string) {
+	if json.Unmarshal([]byte(add.Tags[tagCubeColumns]), &names) != nil {
+		return nil
+	}
+	return names
+}
+
+// zOrderColumns returns those by which a file is Z-ordered, if the table still has them all.
+func zOrderColumns(schema *arrow.Schema, add txlog.Add) [][]string {
+	o, err := NewOrder(schema, cubeColumns(add))
+	if err != nil || add.ClusteringProvider != "" {
+		return nil
+	}
+	return o.Columns
 }
 
 // KeepCube puts files that hold the rows of another, in the same order, into its cube.

@@ -166,11 +166,7 @@ func (a *adviser) checkLayout(ctx context.Context) (*proposal, error) {
 	if err != nil {
 		return nil, err
 	}
-	var total int64
-	for _, add := range adds {
-		total += add.Size
-	}
-	share := float64(looseSize) / float64(max(total, 1))
+	share := float64(looseSize) / float64(max(totalSize(adds), 1))
 	if !merges && share < worthUnclustered && looseSize < target {
 		return nil, nil
 	}

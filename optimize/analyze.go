@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io/fs"
 	"reflect"
 	"runtime"
 	"slices"
@@ -58,9 +57,7 @@ func Analyze(ctx context.Context, t *table.Table, opts AnalyzeOptions) (AnalyzeR
 	a := analysis{log: t.Log(), opts: opts}
 	for attempt := 1; ; attempt++ {
 		err := a.run(ctx)
-		// A file is missing, too, if another writer has removed it and a vacuum followed.
-		overtaken := errors.Is(err, txlog.ErrConflict) || errors.Is(err, txlog.ErrStale) || errors.Is(err, fs.ErrNotExist) && a.isBehind(ctx)
-		if !overtaken || attempt == analyzeAttempts {
+		if !overtaken(ctx, a.log, a.base, err) || attempt == analyzeAttempts {
 			return a.result, err
 		}
 	}
@@ -73,11 +70,6 @@ type analysis struct {
 
 	base *txlog.Snapshot
 	live map[string]txlog.Add // the files still to do, by name, as the last commit seen left them
-}
-
-func (a *analysis) isBehind(ctx context.Context) bool {
-	latest, err := a.log.Latest(ctx)
-	return err == nil && a.base != nil && latest.Version() != a.base.Version()
 }
 
 func (a *analysis) run(ctx context.Context) (err error) {

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -33,7 +36,7 @@ type CloneResult struct {
 
 // Clone makes a table at location with the rows, row ids and definition of a snapshot, and none
 // of its history. Changing the clone never changes the source. If there is a table at location
-// already, the error matches [table.ErrExists].
+// already, the error matches [table.ErrExists]. A folder with other files is refused too.
 //
 // A clone that fails deletes its copies. One that is killed leaves files that no version names,
 // and can be run again.
@@ -47,6 +50,9 @@ func Clone(ctx context.Context, from *table.Snapshot, location string, opts Clon
 		return CloneResult{}, fmt.Errorf("cannot clone %s to %s: one lies inside the other, whose vacuum could delete its files; choose a folder beside the source",
 			source.Location(), log.Store().Location())
 	}
+	if err := checkNoBystanders(ctx, log.Store(), from.Log()); err != nil {
+		return CloneResult{}, err
+	}
 	tx, err := from.Log().Fork(opts.Properties)
 	if err != nil {
 		return CloneResult{}, err
@@ -55,10 +61,7 @@ func Clone(ctx context.Context, from *table.Snapshot, location string, opts Clon
 		return CloneResult{}, err
 	}
 
-	var res CloneResult
-	for _, add := range tx.Adds {
-		res.Files, res.Bytes = res.Files+1, res.Bytes+add.Size
-	}
+	res := CloneResult{Files: int64(len(tx.Adds)), Bytes: totalSize(tx.Adds)}
 	tx.Operation, tx.Metrics = "CLONE", res.metrics(opts.Shallow)
 	tx.Parameters = map[string]string{
 		"source":        "delta.`" + source.Location() + "`",
@@ -72,7 +75,7 @@ func Clone(ctx context.Context, from *table.Snapshot, location string, opts Clon
 	}
 	if err != nil {
 		if !errors.Is(err, txlog.ErrOutcomeUnknown) {
-			c.discard(context.WithoutCancel(ctx))
+			discard(ctx, c.target, c.copies)
 		}
 		return CloneResult{}, err
 	}
@@ -81,13 +84,29 @@ func Clone(ctx context.Context, from *table.Snapshot, location string, opts Clon
 }
 
 func (r CloneResult) metrics(shallow bool) map[string]string {
-	files, bytes := strconv.FormatInt(r.Files, 10), strconv.FormatInt(r.Bytes, 10)
-	m := map[string]string{"sourceNumOfFiles": files, "sourceTableSize": bytes, "numRemovedFiles": "0", "removedFilesSize": "0"}
+	copied := r
 	if shallow {
-		files, bytes = "0", "0"
+		copied = CloneResult{}
 	}
-	m["numCopiedFiles"], m["copiedFilesSize"] = files, bytes
-	return m
+	return figures{
+		"sourceNumOfFiles": r.Files, "sourceTableSize": r.Bytes, "numRemovedFiles": 0, "removedFilesSize": 0,
+		"numCopiedFiles": copied.Files, "copiedFilesSize": copied.Bytes,
+	}.text()
+}
+
+// checkNoBystanders refuses a folder with files that a vacuum of the clone would take for strays.
+// Those of a killed or racing clone are just that.
+func checkNoBystanders(ctx context.Context, target store.Store, source *txlog.Snapshot) error {
+	tree := newFileTree(target, source)
+	if err := tree.list(ctx); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(tree.files)) {
+		if !copyName.MatchString(path.Base(name)) {
+			return fmt.Errorf("cannot clone to %s: a vacuum of the clone would delete the files there, such as %s; choose a new or empty folder", target.Location(), name)
+		}
+	}
+	return nil
 }
 
 // vacantLog returns the log for a new table. The commit would refuse an existing one too, but

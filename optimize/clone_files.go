@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"regexp"
 	"sync"
 
 	"github.com/google/uuid"
@@ -37,18 +38,19 @@ func (c *cloner) transfer(ctx context.Context, adds []txlog.Add) error {
 	}
 	return parallel.Limited(ctx, storeCalls, len(adds), func(ctx context.Context, i int) (err error) {
 		add := &adds[i]
-		if _, known := add.NumRecords(); c.countRows && !known && add.BaseRowID == nil {
-			rows, err := layout.CountStoredRows(ctx, c.source, add.Path)
-			if err != nil {
+		if c.countRows && add.BaseRowID == nil {
+			if err := ensureCount(ctx, c.source, add); err != nil {
 				return err
 			}
-			*add = layout.WithNumRecords(*add, rows)
 		}
 		add.DataChange, add.DefaultRowCommitVersion = true, nil
 		add.Path, err = c.transferFile(ctx, add.Path, nameOfCopy(add.Path), func(size int64) bool { return size == add.Size })
 		return err
 	})
 }
+
+// copyName matches the base names that a cloner gives to data and vector files.
+var copyName = regexp.MustCompile(`^(part-[-0-9a-f]{36}\.parquet|deletion_vector_[-0-9a-f]{36}\.bin)$`)
 
 // nameOfCopy keeps the folder of a file that lies within its table.
 func nameOfCopy(uri string) string {
@@ -145,12 +147,4 @@ func (c *cloner) copy(ctx context.Context, f store.File, name string) error {
 		err = fmt.Errorf("the copy has %d of its %d bytes", info.Size, f.Size())
 	}
 	return err
-}
-
-// discard deletes the copies. Any that the store keeps are in no version, so a vacuum takes them.
-func (c *cloner) discard(ctx context.Context) {
-	_ = parallel.Limited(ctx, storeCalls, len(c.copies), func(ctx context.Context, i int) error {
-		_ = c.target.Delete(ctx, c.copies[i])
-		return nil
-	})
 }

@@ -2,7 +2,6 @@ package optimize
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -90,11 +89,10 @@ func Convert(ctx context.Context, location string, opts ConvertOptions) (Convert
 		rows, _ := add.NumRecords()
 		res.Rows, res.Bytes = res.Rows+rows, res.Bytes+add.Size
 	}
-	partitionedBy, _ := json.Marshal(res.PartitionBy) // cannot fail for strings
 	count := strconv.Itoa(len(adds))
 	committed, err := log.Commit(ctx, nil, txlog.Transaction{
 		Operation:  "CONVERT",
-		Parameters: map[string]string{"numFiles": count, "partitionedBy": string(partitionedBy), "collectStats": "true", "sourceFormat": "parquet"},
+		Parameters: map[string]string{"numFiles": count, "partitionedBy": jsonList(res.PartitionBy...), "collectStats": "true", "sourceFormat": "parquet"},
 		Metrics:    map[string]string{"numConvertedFiles": count},
 		Protocol:   new(draft.Protocol()), Metadata: new(draft.Metadata()), Adds: adds,
 	})

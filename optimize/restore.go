@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/siltlake/silt/internal/parallel"
 	"github.com/siltlake/silt/layout"
 	"github.com/siltlake/silt/table"
 	"github.com/siltlake/silt/txlog"
@@ -100,12 +101,15 @@ func Restore(ctx context.Context, to *table.Snapshot, opts RestoreOptions) (Rest
 		return RestoreResult{}, err
 	}
 	if base.Protocol().Supports("rowTracking") {
-		if err := countRestoredRows(ctx, log.Store(), tx.Adds); err != nil {
+		err := parallel.Limited(ctx, storeCalls, len(tx.Adds), func(ctx context.Context, i int) error {
+			return ensureCount(ctx, log.Store(), &tx.Adds[i])
+		})
+		if err != nil {
 			return RestoreResult{}, err
 		}
 	}
 
-	res := RestoreResult{Differs: true, RestoredFiles: int64(len(tx.Adds)), RestoredBytes: restoredSize(tx.Adds), RemovedFiles: int64(len(tx.Removes))}
+	res := RestoreResult{Differs: true, RestoredFiles: int64(len(tx.Adds)), RestoredBytes: totalSize(tx.Adds), RemovedFiles: int64(len(tx.Removes))}
 	for _, r := range tx.Removes {
 		res.RemovedBytes += *r.Size
 	}
@@ -113,8 +117,13 @@ func Restore(ctx context.Context, to *table.Snapshot, opts RestoreOptions) (Rest
 		res.Version = base.Version()
 		return res, nil
 	}
+	restated, err := restatements(to, live, wanted)
+	if err != nil {
+		return RestoreResult{}, err
+	}
+	tx.Adds = append(tx.Adds, restated...)
 	tx.Parameters = map[string]string{"version": strconv.FormatInt(to.Version(), 10)}
-	tx.Metrics, tx.UserMetadata, tx.Rebase = res.metrics(wanted), opts.UserMetadata, rebaseRestore
+	tx.Metrics, tx.UserMetadata, tx.Rebase = res.metrics(wanted, restated), opts.UserMetadata, rebaseRestore
 	done, err := log.Commit(ctx, base, tx)
 	if err != nil {
 		return RestoreResult{}, err
@@ -123,17 +132,22 @@ func Restore(ctx context.Context, to *table.Snapshot, opts RestoreOptions) (Rest
 	return res, nil
 }
 
+// A logicalFile is the protocol's key for a file with a certain vector.
+type logicalFile struct{ path, vector string }
+
+func logicalFileOf(a *txlog.Add) logicalFile {
+	return logicalFile{store.Unescape(a.Path), a.DeletionVector.UniqueID()}
+}
+
 // restoreActions returns what turns one list of files into another.
 func restoreActions(live, wanted []txlog.Add) (adds []txlog.Add, removes []txlog.Remove) {
-	type key struct{ path, vector string }
-	keyOf := func(a *txlog.Add) key { return key{store.Unescape(a.Path), a.DeletionVector.UniqueID()} }
-	unwanted, byPath := make(map[key]bool, len(live)), make(map[string]*txlog.Add, len(live))
+	unwanted, byPath := make(map[logicalFile]bool, len(live)), make(map[string]*txlog.Add, len(live))
 	for i := range live {
-		k := keyOf(&live[i])
+		k := logicalFileOf(&live[i])
 		unwanted[k], byPath[k.path] = true, &live[i]
 	}
 	for _, add := range wanted {
-		k := keyOf(&add)
+		k := logicalFileOf(&add)
 		if unwanted[k] {
 			delete(unwanted, k)
 			continue
@@ -147,7 +161,7 @@ func restoreActions(live, wanted []txlog.Add) (adds []txlog.Add, removes []txlog
 	}
 	now := time.Now()
 	for i := range live {
-		if unwanted[keyOf(&live[i])] {
+		if unwanted[logicalFileOf(&live[i])] {
 			removes = append(removes, live[i].Remove(now))
 		}
 	}
@@ -196,21 +210,30 @@ func checkRestorable(ctx context.Context, to *table.Snapshot, adds []txlog.Add, 
 	return &MissingFilesError{Version: to.Version(), Files: missing}
 }
 
-// countRestoredRows gives files the statistic that row ids are made from.
-func countRestoredRows(ctx context.Context, st store.Store, adds []txlog.Add) error {
-	var uncounted []*txlog.Add
-	for i := range adds {
-		if _, ok := adds[i].NumRecords(); !ok {
-			uncounted = append(uncounted, &adds[i])
+// restatements returns the files that stay, but have since lost their statistics for the
+// clustering columns of the version to restore. The protocol demands those of every file.
+func restatements(to *table.Snapshot, live, wanted []txlog.Add) (adds []txlog.Add, _ error) {
+	columns, err := to.Log().ClusteringColumns()
+	if err != nil || len(columns) == 0 {
+		return nil, err
+	}
+	analyzer, err := layout.NewAnalyzer(to.Table().Log().Store(), to.Log())
+	if err != nil {
+		return nil, err
+	}
+	incomplete, lacking := analyzer.Incomplete(columns), map[logicalFile]txlog.Add{}
+	for _, add := range live {
+		if incomplete(add.Stats) {
+			lacking[logicalFileOf(&add)] = add
 		}
 	}
-	return eachOnStore(ctx, uncounted, func(ctx context.Context, add *txlog.Add) error {
-		rows, err := layout.CountStoredRows(ctx, st, add.Path)
-		if err == nil {
-			*add = layout.WithNumRecords(*add, rows)
+	for _, then := range wanted {
+		if add, ok := lacking[logicalFileOf(&then)]; ok && !incomplete(then.Stats) {
+			add.Stats, add.DataChange = then.Stats, false
+			adds = append(adds, add)
 		}
-		return err
-	})
+	}
+	return adds, nil
 }
 
 func rebaseRestore(_ context.Context, winner *txlog.Commit, _ *txlog.Transaction) error {
@@ -232,21 +255,14 @@ func rebaseRestore(_ context.Context, winner *txlog.Commit, _ *txlog.Transaction
 	return nil
 }
 
-func (r RestoreResult) metrics(after []txlog.Add) map[string]string {
-	metrics := map[string]string{}
-	for name, n := range map[string]int64{
+func (r RestoreResult) metrics(after, restated []txlog.Add) map[string]string {
+	metrics := figures{
 		"numRestoredFiles": r.RestoredFiles, "restoredFilesSize": r.RestoredBytes,
 		"numRemovedFiles": r.RemovedFiles, "removedFilesSize": r.RemovedBytes,
-		"numOfFilesAfterRestore": int64(len(after)), "tableSizeAfterRestore": restoredSize(after),
-	} {
-		metrics[name] = strconv.FormatInt(n, 10)
+		"numOfFilesAfterRestore": int64(len(after)), "tableSizeAfterRestore": totalSize(after),
 	}
-	return metrics
-}
-
-func restoredSize(adds []txlog.Add) (bytes int64) {
-	for i := range adds {
-		bytes += adds[i].Size
+	if len(restated) > 0 {
+		metrics[txlog.MetricRestatedFiles] = int64(len(restated))
 	}
-	return bytes
+	return metrics.text()
 }

@@ -4,14 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 
 	"github.com/siltlake/silt/table"
-	"github.com/siltlake/silt/txlog"
 )
-
-// maxConflicts is how many steps in a row may be lost to concurrent commits.
-const maxConflicts = 20
 
 // Options adjust [Run]. By default it clusters a clustered table, and compacts any other.
 type Options struct {
@@ -93,7 +88,7 @@ func Run(ctx context.Context, t *table.Table, opts Options) (res Result, _ error
 		}
 		s := &step{plan: plan.firstStep(), log: t.Log(), Options: opts}
 		committed, err := s.run(ctx)
-		if overtaken(ctx, t, snap, err) && conflicts < maxConflicts {
+		if overtaken(ctx, t.Log(), snap, err) && conflicts < maxConflicts {
 			conflicts++
 			continue
 		}
@@ -117,16 +112,6 @@ func (o Options) check() error {
 		return errors.New("a purge keeps rows in their order: run it by itself")
 	}
 	return nil
-}
-
-// overtaken reports whether a step failed because the table has moved on.
-func overtaken(ctx context.Context, t *table.Table, from *txlog.Snapshot, err error) bool {
-	if !errors.Is(err, fs.ErrNotExist) || errors.Is(err, txlog.ErrOutcomeUnknown) {
-		return errors.Is(err, txlog.ErrConflict)
-	}
-	// A file may have been replaced and vacuumed.
-	latest, err := t.Log().Latest(ctx)
-	return err == nil && latest.Version() > from.Version()
 }
 
 func (r *Result) count(groups []*group) {

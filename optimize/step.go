@@ -3,7 +3,6 @@ package optimize
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 	"strconv"
@@ -42,12 +41,7 @@ func (s *step) run(ctx context.Context) (_ txlog.Result, err error) {
 		if err != nil && !errors.Is(err, txlog.ErrOutcomeUnknown) {
 			clear(s.named)
 		}
-		// Any that the store fails to delete are in no commit, and so are left to a vacuum.
-		for _, name := range s.written {
-			if !s.named[name] {
-				_ = s.log.Store().Delete(context.WithoutCancel(ctx), name)
-			}
-		}
+		discard(ctx, s.log.Store(), slices.DeleteFunc(s.written, func(name string) bool { return s.named[name] }))
 	}()
 	if err := s.rewriteAll(ctx); err != nil {
 		return txlog.Result{}, err
@@ -136,21 +130,17 @@ func (s *step) prepare(ctx context.Context, f *follower, tx *txlog.Transaction) 
 
 // parameters and metricsOf use Spark's names.
 func (s *step) parameters() map[string]string {
-	list := func(items ...string) string {
-		text, _ := json.Marshal(append([]string{}, items...)) // cannot fail for strings
-		return string(text)
-	}
-	parameters := map[string]string{"predicate": list()}
+	parameters := map[string]string{"predicate": jsonList()}
 	if s.predicate != nil {
-		parameters["predicate"] = list(s.predicate.String())
+		parameters["predicate"] = jsonList(s.predicate.String())
 	}
 	if s.Purge {
 		parameters["applyPurge"] = "true"
 		return parameters
 	}
-	parameters["zOrderBy"], parameters["clusterBy"] = list(), list(s.order.Names()...)
+	parameters["zOrderBy"], parameters["clusterBy"] = jsonList(), jsonList(s.order.Names()...)
 	if s.order.Z {
-		parameters["zOrderBy"], parameters["clusterBy"] = list(s.order.Names()...), list()
+		parameters["zOrderBy"], parameters["clusterBy"] = jsonList(s.order.Names()...), jsonList()
 	}
 	parameters["isFull"] = strconv.FormatBool(s.Full)
 	return parameters
@@ -158,26 +148,22 @@ func (s *step) parameters() map[string]string {
 
 func metricsOf(tx *txlog.Transaction) map[string]string {
 	var sizes []int64
-	figures := map[string]int64{
+	metrics := figures{
 		"numRemovedFiles": int64(len(tx.Removes)), "numRemovedBytes": 0, "numDeletionVectorsRemoved": 0,
-		"numAddedFiles": int64(len(tx.Adds)), "numAddedBytes": 0,
+		"numAddedFiles": int64(len(tx.Adds)), "numAddedBytes": totalSize(tx.Adds),
 	}
 	for _, r := range tx.Removes {
-		if figures["numRemovedBytes"] += *r.Size; r.DeletionVector != nil {
-			figures["numDeletionVectorsRemoved"]++
+		if metrics["numRemovedBytes"] += *r.Size; r.DeletionVector != nil {
+			metrics["numDeletionVectorsRemoved"]++
 		}
 	}
 	for _, add := range tx.Adds {
-		figures["numAddedBytes"], sizes = figures["numAddedBytes"]+add.Size, append(sizes, add.Size)
+		sizes = append(sizes, add.Size)
 	}
 	if slices.Sort(sizes); sizes != nil {
 		for i, name := range []string{"min", "p25", "p50", "p75", "max"} {
-			figures[name+"FileSize"] = sizes[min(i*len(sizes)/4, len(sizes)-1)]
+			metrics[name+"FileSize"] = sizes[min(i*len(sizes)/4, len(sizes)-1)]
 		}
 	}
-	metrics := map[string]string{}
-	for name, n := range figures {
-		metrics[name] = strconv.FormatInt(n, 10)
-	}
-	return metrics
+	return metrics.text()
 }

@@ -154,10 +154,7 @@ func (v *vacuum) start(ctx context.Context) (txlog.Result, error) {
 			if len(v.doomed) == 0 {
 				return errNothingToDelete
 			}
-			tx.Metrics = map[string]string{
-				"numFilesToDelete":   strconv.Itoa(len(v.doomed)),
-				"sizeOfDataToDelete": strconv.FormatInt(vacuumResultOf(v.doomed).Bytes, 10),
-			}
+			tx.Metrics = figures{"numFilesToDelete": int64(len(v.doomed)), "sizeOfDataToDelete": vacuumResultOf(v.doomed).Bytes}.text()
 			return nil
 		},
 	})

@@ -108,7 +108,8 @@ var countable = []string{
 }
 
 // MetricRestatedFiles is the metric by which a commit promises that so many of its adds are of
-// files that are live already. If that is all of them, checksum files keep their totals.
+// files that are live already. If that is all of them, or in a restore those that change no data,
+// checksum files keep their totals.
 const MetricRestatedFiles = "numRestatedFiles"
 
 // after returns the totals after a commit, or nil if only a replay can tell.
@@ -127,6 +128,10 @@ func (t *totals) after(c *chunk) *totals {
 	}
 	next := totals{files: t.files + int64(len(c.Adds)-len(c.Removes)), bytes: t.bytes}
 	for i := range c.Adds {
+		if !c.Adds[i].DataChange && c.Info.Operation == OperationRestore && c.Info.OperationMetrics[MetricRestatedFiles] != "" {
+			next.files--
+			continue
+		}
 		if !c.Adds[i].DataChange && (len(c.Removes) == 0 || c.Info.Operation == "TRANSACTION") {
 			return nil
 		}
