@@ -102,7 +102,7 @@ type totals struct{ files, bytes int64 }
 // countable lists the operations that add only files which are not live, and
 // remove only files which are. Others may add a file again, say with new statistics.
 var countable = []string{
-	"WRITE", "STREAMING UPDATE", "DELETE", "UPDATE", "MERGE", "OPTIMIZE", "TRUNCATE", "REORG", "TRANSACTION", OperationRestore,
+	"WRITE", "STREAMING UPDATE", "DELETE", "UPDATE", "MERGE", "OPTIMIZE", "TRUNCATE", "REORG", "TRANSACTION", operationRestore,
 	"CREATE TABLE", "CREATE TABLE AS SELECT", "REPLACE TABLE", "REPLACE TABLE AS SELECT",
 	"CREATE OR REPLACE TABLE", "CREATE OR REPLACE TABLE AS SELECT",
 }
@@ -128,7 +128,7 @@ func (t *totals) after(c *chunk) *totals {
 	}
 	next := totals{files: t.files + int64(len(c.Adds)-len(c.Removes)), bytes: t.bytes}
 	for i := range c.Adds {
-		if !c.Adds[i].DataChange && c.Info.Operation == OperationRestore && c.Info.OperationMetrics[MetricRestatedFiles] != "" {
+		if !c.Adds[i].DataChange && c.Info.Operation == operationRestore && c.Info.OperationMetrics[MetricRestatedFiles] != "" {
 			next.files--
 			continue
 		}

@@ -11,15 +11,15 @@ import (
 	"slices"
 )
 
-// OperationRestore names the commit that brings back an earlier version.
-const OperationRestore = "RESTORE"
+// operationRestore names the commit that brings back an earlier version.
+const operationRestore = "RESTORE"
 
 // BeginRestore returns the transaction that gives s the schema, properties and clustering of an
 // earlier version, for the caller to add the files to. The protocol stays, and so does whatever
 // counts what has been handed out: identity values, column ids, row ids, commit times and app
 // versions.
 func (s *Snapshot) BeginRestore(ctx context.Context, to *Snapshot) (Transaction, error) {
-	tx := Transaction{Operation: OperationRestore}
+	tx := Transaction{Operation: operationRestore}
 	if to.log != s.log || to.pending != nil {
 		return tx, errors.New("the snapshot to restore belongs to another Log, or to a transaction")
 	}

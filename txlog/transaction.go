@@ -164,7 +164,7 @@ func (tx *Transaction) check(d *definition) error {
 		}
 	}
 	// A restore may bring the property back; it answers to the one that it finds.
-	appendOnly := len(tx.Removes) > 0 && d.active("appendOnly") && tx.Operation != OperationRestore
+	appendOnly := len(tx.Removes) > 0 && d.active("appendOnly") && tx.Operation != operationRestore
 	for i := range tx.Removes {
 		if appendOnly && tx.Removes[i].DataChange {
 			return fmt.Errorf("cannot remove or change rows: %w", ErrAppendOnly)
