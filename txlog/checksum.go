@@ -102,13 +102,14 @@ type totals struct{ files, bytes int64 }
 // countable lists the operations that add only files which are not live, and
 // remove only files which are. Others may add a file again, say with new statistics.
 var countable = []string{
-	"WRITE", "STREAMING UPDATE", "DELETE", "UPDATE", "MERGE", "OPTIMIZE", "TRUNCATE", "REORG", "TRANSACTION", OperationRestore,
+	"WRITE", "STREAMING UPDATE", "DELETE", "UPDATE", "MERGE", "OPTIMIZE", "TRUNCATE", "REORG", "TRANSACTION", operationRestore,
 	"CREATE TABLE", "CREATE TABLE AS SELECT", "REPLACE TABLE", "REPLACE TABLE AS SELECT",
 	"CREATE OR REPLACE TABLE", "CREATE OR REPLACE TABLE AS SELECT",
 }
 
 // MetricRestatedFiles is the metric by which a commit promises that so many of its adds are of
-// files that are live already. If that is all of them, checksum files keep their totals.
+// files that are live already. If that is all of them, or in a restore those that change no data,
+// checksum files keep their totals.
 const MetricRestatedFiles = "numRestatedFiles"
 
 // after returns the totals after a commit, or nil if only a replay can tell.
@@ -127,6 +128,10 @@ func (t *totals) after(c *chunk) *totals {
 	}
 	next := totals{files: t.files + int64(len(c.Adds)-len(c.Removes)), bytes: t.bytes}
 	for i := range c.Adds {
+		if !c.Adds[i].DataChange && c.Info.Operation == operationRestore && c.Info.OperationMetrics[MetricRestatedFiles] != "" {
+			next.files--
+			continue
+		}
 		if !c.Adds[i].DataChange && (len(c.Removes) == 0 || c.Info.Operation == "TRANSACTION") {
 			return nil
 		}
