@@ -220,7 +220,7 @@ func fileError(uri string, err error) error {
 	case err == nil, errors.As(err, &evaluation), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		return err
 	case errors.Is(err, fs.ErrNotExist):
-		err = fmt.Errorf("%w; if VACUUM removed it, read a later version", err)
+		err = fmt.Errorf("%w; if VACUUM removed it, read a later version, or of a shallow clone the source", err)
 	}
 	return fmt.Errorf("data file %s: %w", store.Unescape(uri), err)
 }

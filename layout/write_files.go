@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/google/uuid"
 
 	"github.com/siltlake/silt/internal/parquet"
 	"github.com/siltlake/silt/txlog"
@@ -70,7 +69,7 @@ func (p *partitionFiles) write(ctx context.Context, format *fileFormat, b arrow.
 }
 
 func (p *partitionFiles) createFile(ctx context.Context, format *fileFormat) error {
-	f := &openDataFile{name: fmt.Sprintf("%spart-%05d-%s-c000%s", format.folder+p.folder, len(p.adds), uuid.New(), format.extension)}
+	f := &openDataFile{name: format.folder + p.folder + NewFileName(len(p.adds), format.extension)}
 	var err error
 	if f.out, err = format.store.Create(ctx, f.name); err != nil {
 		return f.failed(err)

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"path"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/siltlake/silt/layout"
 	"github.com/siltlake/silt/table"
 	"github.com/siltlake/silt/txlog"
 	"github.com/siltlake/silt/txlog/store"
@@ -50,7 +48,7 @@ func Clone(ctx context.Context, from *table.Snapshot, location string, opts Clon
 		return CloneResult{}, fmt.Errorf("cannot clone %s to %s: one lies inside the other, whose vacuum could delete its files; choose a folder beside the source",
 			source.Location(), log.Store().Location())
 	}
-	if err := checkNoBystanders(ctx, log.Store(), from.Log()); err != nil {
+	if err := layout.CheckVacant(ctx, log.Store()); err != nil {
 		return CloneResult{}, err
 	}
 	tx, err := from.Log().Fork(opts.Properties)
@@ -92,21 +90,6 @@ func (r CloneResult) metrics(shallow bool) map[string]string {
 		"sourceNumOfFiles": r.Files, "sourceTableSize": r.Bytes, "numRemovedFiles": 0, "removedFilesSize": 0,
 		"numCopiedFiles": copied.Files, "copiedFilesSize": copied.Bytes,
 	}.text()
-}
-
-// checkNoBystanders refuses a folder with files that a vacuum of the clone would take for strays.
-// Those of a killed or racing clone are just that.
-func checkNoBystanders(ctx context.Context, target store.Store, source *txlog.Snapshot) error {
-	tree := newFileTree(target, source)
-	if err := tree.list(ctx); err != nil {
-		return err
-	}
-	for _, name := range slices.Sorted(maps.Keys(tree.files)) {
-		if !copyName.MatchString(path.Base(name)) {
-			return fmt.Errorf("cannot clone to %s: a vacuum of the clone would delete the files there, such as %s; choose a new or empty folder", target.Location(), name)
-		}
-	}
-	return nil
 }
 
 // vacantLog returns the log for a new table. The commit would refuse an existing one too, but

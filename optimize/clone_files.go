@@ -7,10 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
-	"regexp"
 	"sync"
-
-	"github.com/google/uuid"
 
 	"github.com/siltlake/silt/internal/parallel"
 	"github.com/siltlake/silt/layout"
@@ -49,12 +46,9 @@ func (c *cloner) transfer(ctx context.Context, adds []txlog.Add) error {
 	})
 }
 
-// copyName matches the base names that a cloner gives to data and vector files.
-var copyName = regexp.MustCompile(`^(part-[-0-9a-f]{36}\.parquet|deletion_vector_[-0-9a-f]{36}\.bin)$`)
-
 // nameOfCopy keeps the folder of a file that lies within its table.
 func nameOfCopy(uri string) string {
-	name := "part-" + uuid.NewString() + ".parquet"
+	name := layout.NewFileName(0, ".parquet")
 	if old := store.Unescape(uri); fs.ValidPath(old) {
 		return path.Join(path.Dir(old), name)
 	}

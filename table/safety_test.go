@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/siltlake/silt/layout"
 	"github.com/siltlake/silt/table"
 	"github.com/siltlake/silt/txlog"
 	"github.com/siltlake/silt/txlog/store"
@@ -225,5 +226,26 @@ func TestThousandsOfPartitionsTakeBoundedMemory(t *testing.T) {
 	})))
 	if res.Files != 2000 || peak > before+limit {
 		t.Errorf("wrote %d files, holding %d MiB", res.Files, (peak-before)>>20)
+	}
+}
+
+func TestATableIsNotCreatedAmongFilesThatItsVacuumWouldDelete(t *testing.T) {
+	def := table.Definition{Schema: schemaOf("id BIGINT, p INT"), PartitionBy: []string{"p"}}
+	for name, refused := range map[string]bool{
+		"notes.txt": true, "p=1/part-00000-3a0d65cd-4056-49b8-937b-95f9e3ee90e5-c000.snappy.parquet": true,
+		".DS_Store": false, "_SUCCESS": false, "inner/_delta_log/0.json": false,
+		"p=1/" + layout.NewFileName(3, ".snappy.parquet"): false,
+	} {
+		dir := t.TempDir()
+		must(0, errors.Join(os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700), os.WriteFile(filepath.Join(dir, name), nil, 0o600)))
+		_, opened := table.OpenOrCreate(t.Context(), dir, def)
+		_, created := table.Create(t.Context(), dir, def)
+		for _, err := range []error{opened, created} {
+			if refused {
+				wantError(t, err, name, "empty folder")
+			} else {
+				equal(t, err, nil)
+			}
+		}
 	}
 }

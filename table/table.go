@@ -23,6 +23,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/siltlake/silt/layout"
 	"github.com/siltlake/silt/txlog"
 	"github.com/siltlake/silt/txlog/store"
 )
@@ -68,7 +69,7 @@ func Open(ctx context.Context, location string) (*Table, error) {
 	return t, nil
 }
 
-// Create makes an empty table.
+// Create makes an empty table. It refuses a folder that holds other files.
 func Create(ctx context.Context, location string, def Definition) (*Table, error) {
 	t, err := handle(ctx, location)
 	if err != nil {
@@ -78,6 +79,9 @@ func Create(ctx context.Context, location string, def Definition) (*Table, error
 		return nil, errors.New("the definition has no schema: give it one, or let OpenOrCreate take it from the first rows")
 	}
 	draft, err := def.draft(t.log, def.Schema)
+	if err == nil {
+		err = layout.CheckVacant(ctx, t.log.Store())
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -102,9 +106,8 @@ func OpenOrCreate(ctx context.Context, location string, def Definition) (*Table,
 	snap, err := t.log.Latest(ctx)
 	if errors.Is(err, ErrNotFound) {
 		t.wanted.Store(newWantedTable(def))
-		return t, nil
-	}
-	if err == nil {
+		err = layout.CheckVacant(ctx, t.log.Store())
+	} else if err == nil {
 		err = def.check(snap)
 	}
 	if err != nil {
