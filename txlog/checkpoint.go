@@ -79,7 +79,7 @@ func (l *Log) withPart(ctx context.Context, name string, mode parseMode, f func(
 		}
 		return f(checkpointPart{json: merge(chunks)})
 	}
-	file, err := l.store.Open(ctx, name)
+	file, err := l.open(ctx, name)
 	if err != nil {
 		return err
 	}

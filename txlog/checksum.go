@@ -38,7 +38,7 @@ func (l *Log) findChecksum(ctx context.Context, ls *listing, base *checkpoint, e
 			continue
 		}
 		var sum checksum
-		data, err := store.ReadFile(ctx, l.store, f.Name)
+		data, err := l.readFile(ctx, f.Name)
 		if err != nil || json.Unmarshal(data, &sum) != nil || sum.NumFiles == nil || sum.TableSizeBytes == nil {
 			break
 		}
@@ -54,6 +54,14 @@ func (l *Log) findChecksum(ctx context.Context, ls *listing, base *checkpoint, e
 		return &sum, f.version
 	}
 	return nil, -1
+}
+
+func (l *Log) readFile(ctx context.Context, name string) ([]byte, error) {
+	f, err := l.open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return store.ReadAll(f, name)
 }
 
 // belongsTo catches a checksum left over from another commit of its version.

@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// minLogRetention keeps the commits after a fresh snapshot from being deleted, whatever the table says.
+const minLogRetention = time.Hour
+
 // cleanUp deletes the part of the log that no retained version needs: all before
 // the newest checkpoint that is not after the newest expired commit.
 func (l *Log) cleanUp(ctx context.Context, s *Snapshot, now time.Time) error {
@@ -14,7 +17,7 @@ func (l *Log) cleanUp(ctx context.Context, s *Snapshot, now time.Time) error {
 	if !props.flag(propLogCleanup) {
 		return nil
 	}
-	cutoff := now.Add(-props.LogRetention()).Truncate(day)
+	cutoff := now.Add(-max(props.LogRetention(), minLogRetention)).Truncate(day)
 	var files []logFile
 	expired := int64(-1)
 	for info, err := range l.store.List(ctx, logDir, versionPrefix(0)) {

@@ -59,7 +59,9 @@ func (l *Log) Commit(ctx context.Context, base *Snapshot, tx Transaction) (Resul
 	for attempt := 0; ; attempt++ {
 		result, err := c.try(ctx)
 		if err == nil && !result.Replayed {
-			result.Maintenance = l.maintain(ctx, result.Snapshot, c.info)
+			result.Maintenance = c.maintain(ctx, result.Snapshot)
+		} else if c.checksummed != nil {
+			<-c.checksummed
 		}
 		if !errors.Is(err, errLostRace) {
 			return result, err
@@ -79,6 +81,7 @@ type committer struct {
 	readVersion int64
 	prev        *Snapshot   // the latest version that tx is known to be able to follow
 	info        *CommitInfo // of the last attempt
+	checksummed chan error  // set if the checksum is under way already
 }
 
 func (c *committer) try(ctx context.Context) (Result, error) {
@@ -114,12 +117,18 @@ func (c *committer) try(ctx context.Context) (Result, error) {
 	if err := s.seal(); err != nil {
 		return Result{}, err
 	}
+	c.info = actions.Info
 	if err := l.put(ctx, e, data); err != nil {
 		return Result{}, err
 	}
-	if c.info = actions.Info; s.version == 0 {
+	if s.version == 0 {
 		l.latest.Store(s)
 		return Result{Snapshot: s}, nil
+	}
+	if l.distant && s.totals != nil {
+		// It can do no harm even in the wrong place, since it names its commit.
+		c.checksummed = make(chan error, 1)
+		go func() { c.checksummed <- l.writeChecksum(ctx, s, actions.Info) }()
 	}
 	// Had this process stalled since rebase, cleanup could have freed the name.
 	if err := l.confirm(context.WithoutCancel(ctx), c.prev); errors.Is(err, ErrStale) {
@@ -133,6 +142,9 @@ func (c *committer) try(ctx context.Context) (Result, error) {
 func (c *committer) rebase(ctx context.Context) (replayed bool, err error) {
 	if c.prev.version < 0 {
 		return false, c.log.checkAbsent(ctx)
+	}
+	if c.info == nil && c.log.isFresh(c.prev) {
+		return false, nil
 	}
 	mode := stateOnly
 	if c.tx.Rebase != nil || len(c.tx.Removes) > 0 {
@@ -161,7 +173,9 @@ func (c *committer) rebase(ctx context.Context) (replayed bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	c.prev = s
+	if c.prev = s; c.log.distant {
+		return replayed, nil // a listing shows any hole
+	}
 	return replayed, c.log.checkNoHole(ctx, s.version+1)
 }
 
@@ -172,9 +186,13 @@ func (l *Log) checkNoHole(ctx context.Context, version int64) error {
 		return nil
 	}
 	if _, err := l.store.Stat(ctx, commitName(version)); errors.Is(err, fs.ErrNotExist) {
-		return &CorruptError{File: commitName(version), Err: errors.New("it is missing, although later commits exist")}
+		return missingCommit(commitName(version))
 	}
 	return nil
+}
+
+func missingCommit(name string) error {
+	return &CorruptError{File: name, Err: errors.New("it is missing, although later commits exist")}
 }
 
 // checkAbsent lists the log, since a table's version 0 may have been cleaned up.
@@ -246,9 +264,13 @@ func backOff(ctx context.Context, attempt int) error {
 }
 
 // maintain does what follows a commit.
-func (l *Log) maintain(ctx context.Context, s *Snapshot, info *CommitInfo) error {
+func (c *committer) maintain(ctx context.Context, s *Snapshot) error {
 	// The checkpoint comes first because it counts the files, if need be.
-	return errors.Join(l.checkpointIfDue(ctx, s), l.writeChecksum(ctx, s, info), l.compactIfDue(ctx, s))
+	err := errors.Join(c.log.checkpointIfDue(ctx, s), c.log.compactIfDue(ctx, s))
+	if c.checksummed != nil {
+		return errors.Join(err, <-c.checksummed)
+	}
+	return errors.Join(err, c.log.writeChecksum(ctx, s, c.info))
 }
 
 // checkpointIfDue writes a checkpoint once a multiple of the interval has passed

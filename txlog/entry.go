@@ -20,7 +20,7 @@ const (
 	headSize    = 16 << 10 // holds most commits whole
 	chunkSize   = 1 << 20  // the unit in which a large file is parsed
 	maxLineSize = 256 << 20
-	maxReads    = 16 // files read at once
+	maxReads    = 64 // files read at once
 )
 
 // entry is a file of JSON actions: a commit, a compaction or a checkpoint.
@@ -60,7 +60,7 @@ func readFull(f store.File, buf []byte, offset int64) error {
 
 // readHead reads the start of a file afresh.
 func (l *Log) readHead(ctx context.Context, e entry) (entry, error) {
-	f, err := l.store.Open(ctx, e.name)
+	f, err := l.open(ctx, e.name)
 	if err == nil {
 		defer f.Close()
 		err = e.fill(f)
@@ -91,7 +91,7 @@ func (l *Log) readChunks(ctx context.Context, e *entry, mode parseMode) ([]*chun
 	var f store.File
 	if !e.whole() {
 		var err error
-		if f, err = l.store.Open(ctx, e.name); err == nil {
+		if f, err = l.open(ctx, e.name); err == nil {
 			defer f.Close()
 			err = e.fill(f)
 		}

@@ -54,6 +54,11 @@ func (s *Snapshot) Files(ctx context.Context) iter.Seq2[*FileBatch, error] {
 
 // files yields the live files of a snapshot, apart from those seen.
 func (g *segment) files(ctx context.Context, s *Snapshot, seen map[string]bool, yield func(*FileBatch) bool) error {
+	if g.checkpoint != nil && g.checkpoint.cached.Load() == nil {
+		var end func()
+		ctx, end = s.log.expect(ctx, g.checkpoint.parts[0])
+		defer end()
+	}
 	if err := g.catchUp(ctx, s); err != nil {
 		return err
 	}

@@ -32,17 +32,12 @@ func avoidCause(ctx context.Context, err error, avoid map[string]bool) bool {
 // load builds a snapshot from a listing: first one that starts at the hint, then
 // a full one, going around each shortcut that proves unreadable.
 func (l *Log) load(ctx context.Context, version int64, avoid map[string]bool) (*Snapshot, error) {
-	from, to := l.readHint(ctx), version
-	if from < 0 || from > version {
-		from = 0
-	}
 	var unreadable error // says more than the gap that is found without the file
-	for {
-		ls, err := l.list(ctx, from, to)
-		if err != nil {
-			return nil, err
-		}
-		s, err := l.build(ctx, ls, version, avoid)
+	ls, err := l.firstListing(ctx, version)
+	for to := version; err == nil; {
+		from := ls.from
+		var s *Snapshot
+		s, err = l.build(ctx, ls, version, avoid)
 		switch {
 		case err == nil || errors.Is(err, errors.ErrUnsupported) || ctx.Err() != nil:
 			return s, err
@@ -55,7 +50,9 @@ func (l *Log) load(ctx context.Context, version int64, avoid map[string]bool) (*
 		default:
 			return nil, cmp.Or(unreadable, err)
 		}
+		ls, err = l.list(ctx, from, to)
 	}
+	return nil, err
 }
 
 func (l *Log) build(ctx context.Context, ls *listing, version int64, avoid map[string]bool) (*Snapshot, error) {
@@ -98,6 +95,15 @@ func (s *Snapshot) readState(ctx context.Context, ls *listing, base *checkpoint,
 			s.anchor.name = base.parts[0]
 		}
 	}
+	// Without a checksum of this version, the state comes from the log itself.
+	foreseen := []string{s.anchor.name}
+	if n := len(ls.checksums); n > 0 && ls.checksums[n-1].version == s.version {
+		foreseen = append(foreseen, ls.checksums[n-1].Name)
+	} else {
+		foreseen = append(foreseen, namesOf(base, entries)...)
+	}
+	ctx, end := l.expect(ctx, foreseen...)
+	defer end()
 	var err error
 	if s.anchor, err = l.readHead(ctx, s.anchor); err != nil {
 		return err
@@ -143,6 +149,17 @@ func (s *Snapshot) readState(ctx context.Context, ls *listing, base *checkpoint,
 		s.totals = sum.totals()
 	}
 	return nil
+}
+
+// namesOf returns the first files on the way to a version.
+func namesOf(base *checkpoint, entries []entry) (names []string) {
+	if base != nil {
+		names = append(names, base.parts[0])
+	}
+	for _, e := range entries[:min(len(entries), maxReads)] {
+		names = append(names, e.name)
+	}
+	return names
 }
 
 func countAfter(entries []entry, version int64) int {

@@ -22,8 +22,9 @@ import (
 // Log is a handle on the log of one table. It is safe for concurrent use, and
 // other handles and processes may use the same table at the same time.
 type Log struct {
-	store  store.Store
-	latest atomic.Pointer[Snapshot] // the newest seen, which Latest advances from
+	store   store.Store
+	distant bool
+	latest  atomic.Pointer[Snapshot] // the newest seen, which Latest advances from
 
 	// turn is held for one attempt at a commit, so that the goroutines of a
 	// handle do not spend their syncs on racing each other.
@@ -37,7 +38,7 @@ type Log struct {
 
 // New returns a handle on the table in s, which need not exist yet.
 func New(s store.Store) *Log {
-	return &Log{store: s, turn: make(chan struct{}, 1)}
+	return &Log{store: s, distant: store.IsDistant(s), turn: make(chan struct{}, 1)}
 }
 
 // Store returns the store that the table is in.
@@ -94,6 +95,9 @@ const maxUnseen = 100
 // afterwards; for engines that delete in another order, the hint is a second
 // witness.
 func (l *Log) advance(ctx context.Context, from *Snapshot, mode parseMode, visit func(*Commit) error) (*Snapshot, error) {
+	if l.distant {
+		return l.advanceByListing(ctx, from, mode, visit)
+	}
 	hint := l.readHint(ctx)
 	if visit == nil && hint > from.version+maxUnseen {
 		return nil, ErrStale
@@ -105,17 +109,10 @@ func (l *Log) advance(ctx context.Context, from *Snapshot, mode parseMode, visit
 			break
 		}
 		if err == nil {
-			c := merge(chunks)
-			if visit != nil {
-				err = visit(&Commit{Version: e.version, Actions: c.Actions})
-			}
-			s = s.next(e, c)
+			s, err = s.follow(e, chunks, visit)
 		}
 		if err != nil {
-			if stale := l.confirm(ctx, from); errors.Is(stale, ErrStale) {
-				return nil, stale // what went wrong was about another table
-			}
-			return nil, err
+			return nil, l.unlessStale(ctx, from, err)
 		}
 	}
 	if err := l.confirm(ctx, from); err != nil {
@@ -127,6 +124,23 @@ func (l *Log) advance(ctx context.Context, from *Snapshot, mode parseMode, visit
 		}
 	}
 	return s, l.heed(ctx, s, hint)
+}
+
+// follow returns the snapshot one commit later, which it first shows to visit, if that is not nil.
+func (s *Snapshot) follow(e entry, chunks []*chunk, visit func(*Commit) error) (_ *Snapshot, err error) {
+	c := merge(chunks)
+	if visit != nil {
+		err = visit(&Commit{Version: e.version, Actions: c.Actions})
+	}
+	return s.next(e, c), err
+}
+
+// unlessStale returns what went wrong after a snapshot, unless that was about another table.
+func (l *Log) unlessStale(ctx context.Context, from *Snapshot, err error) error {
+	if stale := l.confirm(ctx, from); errors.Is(stale, ErrStale) {
+		return stale
+	}
+	return err
 }
 
 // confirm checks that the file which made a snapshot is still in the log.

@@ -90,13 +90,19 @@ func (g *segment) catchUp(ctx context.Context, s *Snapshot) error {
 	}
 	entries := g.since(r.version)
 	held := !slices.ContainsFunc(entries, func(e entry) bool { return !e.whole() })
+	// Another table in the same place has files of the same names.
+	suspect, early := !held || g.checkpoint != nil && g.checkpoint.cached.Load() == nil, ctx
+	if suspect {
+		var end func()
+		early, end = s.log.expect(ctx, g.anchor.name)
+		defer end()
+	}
 	chunks, err := s.log.readAll(ctx, entries, filesOnly)
 	if err != nil {
 		return err
 	}
-	if !held || g.checkpoint != nil && g.checkpoint.cached.Load() == nil {
-		// Another table in the same place has files of the same names.
-		if now, err := s.log.readHead(ctx, g.anchor); err != nil {
+	if suspect {
+		if now, err := s.log.readHead(early, g.anchor); err != nil {
 			return err
 		} else if !now.same(g.anchor) {
 			return &readError{g.anchor.name, errReplaced}

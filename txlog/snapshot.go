@@ -23,6 +23,8 @@ type Snapshot struct {
 	segment atomic.Pointer[segment]
 	counted atomic.Pointer[totals] // by a checkpoint, where state has none
 
+	latestAt atomic.Pointer[time.Time] // when a listing of a distant store last ended with it
+
 	pending *pending // see With
 }
 

@@ -59,6 +59,13 @@ type Store interface {
 	Delete(ctx context.Context, name string) error
 }
 
+// IsDistant reports whether a [Store] or a [File] says, by a method Distant() bool, that each call
+// takes a round trip. Callers then make fewer calls, and more of them at a time.
+func IsDistant(storeOrFile any) bool {
+	d, ok := storeOrFile.(interface{ Distant() bool })
+	return ok && d.Distant()
+}
+
 // File is an open file. Its methods may be called concurrently.
 type File interface {
 	io.ReaderAt
@@ -140,6 +147,11 @@ func ReadFile(ctx context.Context, s Store, name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return ReadAll(f, name)
+}
+
+// ReadAll returns the whole content of an open file, and closes it.
+func ReadAll(f File, name string) ([]byte, error) {
 	defer f.Close()
 	data := make([]byte, f.Size())
 	if n, err := f.ReadAt(data, 0); n < len(data) {
