@@ -50,11 +50,15 @@ func (p *filePart) read(ctx context.Context, emit func(Batch) error) error {
 		if err := p.selectRows(span); err != nil || p.rows.Len() == 0 {
 			return err
 		}
-		batch, err := p.batch(p.schema, result)
+		pages, schema, err := p.takePages()
 		if err != nil {
 			return err
 		}
-		return emit(Batch{batch, p.id})
+		batch, err := p.batch(schema, result)
+		if err != nil {
+			return err
+		}
+		return emit(Batch{batch, p.id, pages})
 	}))
 }
 

@@ -22,6 +22,10 @@ type ScanConfig struct {
 	// With Positions, a BIGINT that holds each row's [Position] comes last.
 	Extra     []arrow.Field
 	Positions bool
+
+	// PagesFor is a writer whose columns the scan's begin with. Those that it can take as they are
+	// stored are then void in a [Batch], which is fit only for its [Writer.WriteBatch].
+	PagesFor *Writer
 }
 
 // A Scanner reads the data files of one snapshot. It is safe for concurrent use.

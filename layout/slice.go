@@ -7,6 +7,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/siltlake/silt/internal/parquet"
 	"github.com/siltlake/silt/txlog"
 	"github.com/siltlake/silt/txlog/store"
 )
@@ -27,6 +28,8 @@ type Slice struct {
 type Batch struct {
 	arrow.RecordBatch
 	ID int
+
+	pages []*parquet.Pages // of the columns that [ScanConfig.PagesFor] made void
 }
 
 // PositionColumn is the name of the column that [ScanConfig.Positions] adds. It is not

@@ -123,6 +123,7 @@ func NewWriter(ctx context.Context, st store.Store, cfg WriterConfig) (*Writer, 
 	if w.files.extension, err = parquet.Extension(w.files.options.Codec); err != nil {
 		return nil, fmt.Errorf("delta.parquet.compression.codec: %w", err)
 	}
+	w.files.options.Relay = parquet.NewRelay(w.files.schema)
 	if len(cfg.PartitionBy) == 0 {
 		w.partitions.all = []*partitionFiles{{values: txlog.PartitionValues{}}}
 		if len(cfg.Order.Columns) > 0 {
@@ -167,15 +168,20 @@ func (w *Writer) write(b arrow.RecordBatch) error {
 		if err != nil {
 			return err
 		}
-		columns := make([]arrow.Array, len(w.dataColumns))
-		for i, c := range w.dataColumns {
-			columns[i] = piece.Column(c)
-		}
-		if err := w.sorter.add(array.NewRecordBatch(w.dataSchema, columns, piece.NumRows()), ids); err != nil {
+		if err := w.sorter.add(w.withoutPartitions(piece, w.dataSchema), ids); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// withoutPartitions returns the data columns of b, under the given schema.
+func (w *Writer) withoutPartitions(b arrow.RecordBatch, schema *arrow.Schema) arrow.RecordBatch {
+	columns := make([]arrow.Array, len(w.dataColumns))
+	for i, c := range w.dataColumns {
+		columns[i] = b.Column(c)
+	}
+	return array.NewRecordBatch(schema, columns, b.NumRows())
 }
 
 func (w *Writer) writeWhole(b arrow.RecordBatch) error {

@@ -44,6 +44,11 @@ type openDataFile struct {
 
 // write appends b, starting a new file whenever one is full.
 func (p *partitionFiles) write(ctx context.Context, format *fileFormat, b arrow.RecordBatch) error {
+	return p.writePages(ctx, format, b, nil)
+}
+
+// writePages is write with some columns given as pages, which go into one file.
+func (p *partitionFiles) writePages(ctx context.Context, format *fileFormat, b arrow.RecordBatch, pages []*parquet.Pages) error {
 	for done := int64(0); done < b.NumRows(); {
 		if p.open == nil {
 			if err := p.createFile(ctx, format); err != nil {
@@ -55,7 +60,7 @@ func (p *partitionFiles) write(ctx context.Context, format *fileFormat, b arrow.
 			rest = b.NewSlice(done, b.NumRows())
 			defer rest.Release()
 		}
-		n, err := p.open.parquet.WriteUpTo(rest, format.size)
+		n, err := p.open.parquet.WritePages(rest, pages, format.size)
 		if err != nil {
 			return p.open.failed(err)
 		}

@@ -3,8 +3,7 @@ package optimize
 import (
 	"context"
 	"fmt"
-
-	"github.com/apache/arrow-go/v18/arrow"
+	"iter"
 
 	"github.com/siltlake/silt/internal/arrays"
 	"github.com/siltlake/silt/layout"
@@ -46,23 +45,17 @@ func (s *step) rewrite(ctx context.Context, g *group, limit int64) error {
 	for i, f := range cfg.Schema.Fields() {
 		columns[i] = []string{f.Name}
 	}
-	rows := s.read(ctx, g, layout.ScanConfig{Columns: columns, Positions: g.moves != nil})
-	if g.sorted {
-		sorter := layout.NewSorter(s.order)
-		if err := arrays.Each(s.read(ctx, g, layout.ScanConfig{Columns: s.order.Columns}), sorter.Show); err != nil {
-			return err
-		}
-		rows = sorter.Sort(ctx, rows, limit)
-	}
-	if g.moves != nil {
-		rows = arrays.Map(rows, g.moves.record)
-	}
-
 	w, err := layout.NewWriter(ctx, s.log.Store(), cfg)
 	if err != nil {
 		return err
 	}
-	if err := arrays.Each(rows, w.Write); err != nil {
+	scan := layout.ScanConfig{Columns: columns, Positions: g.moves != nil}
+	if g.sorted {
+		err = s.writeSorted(ctx, g, scan, w, limit)
+	} else {
+		err = s.writeInOrder(ctx, g, scan, w)
+	}
+	if err != nil {
 		w.Abort()
 		return err
 	}
@@ -74,30 +67,56 @@ func (s *step) rewrite(ctx context.Context, g *group, limit int64) error {
 	return err
 }
 
+func (s *step) writeSorted(ctx context.Context, g *group, scan layout.ScanConfig, w *layout.Writer, limit int64) error {
+	sorter := layout.NewSorter(s.order)
+	if err := arrays.Each(layout.Unlabeled(s.read(ctx, g, layout.ScanConfig{Columns: s.order.Columns})), sorter.Show); err != nil {
+		return err
+	}
+	rows := sorter.Sort(ctx, layout.Unlabeled(s.read(ctx, g, scan)), limit)
+	if g.moves != nil {
+		rows = arrays.Map(rows, g.moves.record)
+	}
+	return arrays.Each(rows, w.Write)
+}
+
+// writeInOrder keeps the order of the rows, which lets pages pass through undecoded.
+func (s *step) writeInOrder(ctx context.Context, g *group, scan layout.ScanConfig, w *layout.Writer) error {
+	scan.PagesFor = w
+	return arrays.Each(s.read(ctx, g, scan), func(b layout.Batch) (err error) {
+		if g.moves != nil {
+			if b.RecordBatch, err = g.moves.record(b.RecordBatch); err != nil {
+				return err
+			}
+			defer b.Release()
+		}
+		return w.WriteBatch(b)
+	})
+}
+
 // read yields the rows of a group. It fails if the log miscounts those of a file, since deletes are
 // carried over by that count.
-func (s *step) read(ctx context.Context, g *group, cfg layout.ScanConfig) arrays.Batches {
+func (s *step) read(ctx context.Context, g *group, cfg layout.ScanConfig) iter.Seq2[layout.Batch, error] {
 	scanner, err := layout.NewScanner(s.log.Store(), s.snap, cfg)
 	if err != nil {
-		return arrays.Failure[arrow.RecordBatch](err)
+		return arrays.Failure[layout.Batch](err)
 	}
 	files := make([]layout.Slice, len(g.files))
 	for i, f := range g.files {
 		files[i] = layout.Slice{Add: f.Add, ID: i}
 	}
-	return func(yield func(arrow.RecordBatch, error) bool) {
+	return func(yield func(layout.Batch, error) bool) {
 		found := make([]int64, len(g.files))
 		for b, err := range scanner.ReadSlices(ctx, arrays.Sequence(files)) {
 			if err == nil {
 				found[b.ID] += b.NumRows()
 			}
-			if !yield(b.RecordBatch, err) || err != nil {
+			if !yield(b, err) || err != nil {
 				return
 			}
 		}
 		for i, f := range g.files {
 			if found[i] != f.rows {
-				yield(nil, fmt.Errorf("%s has %d rows, but the log counts %d: analyze the table to correct that", f.Path, found[i], f.rows))
+				yield(layout.Batch{}, fmt.Errorf("%s has %d rows, but the log counts %d: analyze the table to correct that", f.Path, found[i], f.rows))
 				return
 			}
 		}

@@ -24,12 +24,8 @@ func (p *Projection) GroupBounds(path []string) expr.Bounds {
 	for i := range summaries {
 		g := &p.file.footer.RowGroups[i]
 		stats := &g.Columns[l.column].Meta.Statistics
-		summaries[i] = summary{rows: g.NumRows, nulls: -1}
-		if stats.NullCount.Valid {
-			summaries[i].nulls = stats.NullCount.V
-		}
-		if p.file.ordered(l) {
-			summaries[i].min, summaries[i].max = stats.Min, stats.Max
+		if summaries[i] = stats.summary(g.NumRows); !p.file.ordered(l) {
+			summaries[i].min, summaries[i].max = nil, nil
 		}
 		if summaries[i].min == nil && l.signedOrder() {
 			summaries[i].min, summaries[i].max = stats.SignedMin, stats.SignedMax
@@ -56,14 +52,9 @@ func (g *RowGroup) PageBounds(paths [][]string) ([]Span, func(path []string) exp
 		if pages == nil {
 			continue
 		}
-		index := new(format.ColumnIndex)
-		if err := c.file.decodeAt(c.meta.ColumnIndexOffset, int64(c.meta.ColumnIndexLength), index); err != nil {
+		if indexes[i], err = c.columnIndex(); err != nil {
 			return nil, nil, err
 		}
-		if n := len(pages); len(index.NullPages) != n || len(index.MinValues) != n || len(index.MaxValues) != n {
-			return nil, nil, damaged("the two page indexes of column %s disagree", c.path)
-		}
-		indexes[i] = index
 		for _, page := range pages {
 			cuts = append(cuts, int(page.FirstRowIndex))
 		}
@@ -82,20 +73,43 @@ func (g *RowGroup) PageBounds(paths [][]string) ([]Span, func(path []string) exp
 	}, nil
 }
 
+// columnIndex reads the column index of a chunk whose locations are known.
+func (c *chunk) columnIndex() (*format.ColumnIndex, error) {
+	index := new(format.ColumnIndex)
+	if err := c.file.decodeAt(c.meta.ColumnIndexOffset, int64(c.meta.ColumnIndexLength), index); err != nil {
+		return nil, err
+	}
+	if n := len(c.index.pages); len(index.NullPages) != n || len(index.MinValues) != n || len(index.MaxValues) != n {
+		return nil, damaged("the two page indexes of column %s disagree", c.path)
+	}
+	return index, nil
+}
+
 func (c *chunk) spanBounds(index *format.ColumnIndex, spans []Span) expr.Bounds {
-	pages := c.index.pages
 	summaries := make([]summary, len(spans))
 	for i, span := range spans {
-		page := pageOf(pages, span.Start)
-		summaries[i] = summary{rows: int64(c.pageEnd(pages, page)) - pages[page].FirstRowIndex, nulls: -1}
-		if len(index.NullCounts) == len(pages) {
-			summaries[i].nulls = index.NullCounts[page]
-		}
-		if !index.NullPages[page] && c.file.ordered(c.leaf) {
-			summaries[i].min, summaries[i].max = index.MinValues[page], index.MaxValues[page]
-		}
+		summaries[i] = c.pageSummary(index, pageOf(c.index.pages, span.Start))
 	}
 	return c.file.bounds(c.leaf, summaries)
+}
+
+func (c *chunk) pageSummary(index *format.ColumnIndex, page int) summary {
+	pages := c.index.pages
+	s := summary{rows: int64(c.pageEnd(pages, page)) - pages[page].FirstRowIndex, nulls: -1}
+	if len(index.NullCounts) == len(pages) {
+		s.nulls = index.NullCounts[page]
+	}
+	if !index.NullPages[page] && c.file.ordered(c.leaf) {
+		s.min, s.max = index.MinValues[page], index.MaxValues[page]
+	}
+	return s
+}
+
+func (s *footerStatistics) summary(rows int64) summary {
+	if !s.NullCount.Valid {
+		return summary{s.Min, s.Max, rows, -1}
+	}
+	return summary{s.Min, s.Max, rows, s.NullCount.V}
 }
 
 // A summary is the statistics of a row group or page.

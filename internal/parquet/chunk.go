@@ -180,7 +180,7 @@ func (s *pageSource) body(prefix int, compressed bool) (head, rest []byte, err e
 		return nil, nil, err
 	}
 	b = b[:size]
-	if h.CRC.Valid && uint32(h.CRC.V) != crc32.ChecksumIEEE(b) {
+	if h.CRC.Valid && !h.matches(b) {
 		return nil, nil, damaged("the page at offset %d fails its checksum", s.offset-size)
 	}
 	if prefix > len(b) || prefix > int(h.UncompressedSize) {
@@ -192,6 +192,11 @@ func (s *pageSource) body(prefix int, compressed bool) (head, rest []byte, err e
 	}
 	out := s.decompressed.sized(int(h.UncompressedSize) - prefix)
 	return head, out, decompress(s.meta.Meta.Codec, out, rest)
+}
+
+// matches reports whether a page, as stored, has the header's checksum.
+func (h *pageHeader) matches(stored []byte) bool {
+	return uint32(h.CRC.V) == crc32.ChecksumIEEE(stored)
 }
 
 func (s *pageSource) readDictionary(into *pageValues) error {

@@ -25,6 +25,9 @@ type WriterOptions struct {
 
 	// A page ends at PageRows, by default 16,384, or at 1 MiB before encoding.
 	PageRows int
+
+	// Relay, if set, learns from the writer which columns it can take as pages.
+	Relay *Relay
 }
 
 var errWriterClosed = errors.New("the Parquet writer is closed")
@@ -86,11 +89,20 @@ func (w *Writer) Write(b arrow.RecordBatch) error {
 // WriteUpTo is like Write, but stops when the file is about size bytes long,
 // and returns how many rows it took. An empty file takes at least one.
 func (w *Writer) WriteUpTo(b arrow.RecordBatch, size int64) (int64, error) {
+	return w.WritePages(b, nil, size)
+}
+
+// WritePages is like WriteUpTo, but pages, if not nil, has an entry for each
+// field, and those that are set replace the columns of b. They must come from
+// the writer's [Relay]. It then takes all the rows or none.
+func (w *Writer) WritePages(b arrow.RecordBatch, pages []*Pages, size int64) (int64, error) {
 	if w.err == nil && b.Schema() != w.checked {
-		w.err = w.schema.accepts(b.Schema())
-		w.checked = b.Schema()
+		if w.err = w.schema.accepts(b.Schema(), pages); pages == nil {
+			w.checked = b.Schema()
+		}
 	}
 	lo, end := 0, int(b.NumRows())
+	all := outRows{b, lo, end, pages}
 	for lo < end && w.err == nil {
 		if w.room(size) <= 0 && (w.reached(size) || w.err != nil) {
 			break
@@ -98,14 +110,20 @@ func (w *Writer) WriteUpTo(b arrow.RecordBatch, size int64) (int64, error) {
 		g := w.filling
 		budget := min(w.opts.RowGroupBytes-g.size, w.room(size))
 		n, bytes := rowsWithin(min(end-lo, w.opts.RowGroupRows-g.rows), budget, func(n int) int {
-			return w.schema.size(outRows{b, lo, lo + n})
+			return w.schema.size(all.sub(lo, n))
 		})
-		g.add(outRows{b, lo, lo + n}, bytes)
+		if pages != nil {
+			n, bytes = end, w.schema.size(all)
+			if g.rows > 0 && g.rows+n > w.opts.RowGroupRows {
+				w.nextGroup()
+				continue
+			}
+		}
+		g.add(all.sub(lo, n), bytes)
 		w.pendingInput += bytes
 		lo += n
 		if g.rows == w.opts.RowGroupRows || g.size >= w.opts.RowGroupBytes {
-			w.endGroup()
-			w.writeGroups(max(1, runtime.GOMAXPROCS(0)/2) * w.opts.RowGroupBytes)
+			w.nextGroup()
 		}
 	}
 	return int64(lo), w.err
@@ -124,7 +142,7 @@ func (w *Writer) room(size int64) int {
 // needless row group, and reports whether the file is near enough to size.
 func (w *Writer) reached(size int64) bool {
 	if len(w.written)+len(w.encoding) == 0 {
-		w.endGroup()
+		w.endGroup(nil)
 	}
 	w.writeGroups(0)
 	return len(w.written) > 0 && w.room(size-size/16) <= 0
@@ -135,7 +153,7 @@ func (w *Writer) Flush() error {
 	if w.err != nil {
 		return w.err
 	}
-	w.endGroup()
+	w.endGroup(nil)
 	w.writeGroups(0)
 	if w.err == nil {
 		w.err = w.out.Flush()
@@ -149,7 +167,7 @@ func (w *Writer) Close() error {
 	if w.err != nil {
 		return w.err
 	}
-	w.endGroup()
+	w.endGroup(nil)
 	w.writeGroups(0)
 	if w.err == nil {
 		w.writeFooter()
@@ -178,11 +196,17 @@ func (w *Writer) Abort() {
 // Size returns the bytes written out, which after Close is the file's size.
 func (w *Writer) Size() int64 { return w.offset }
 
-func (w *Writer) endGroup() {
+// nextGroup ends a full row group. Only such a one shows what pays in others.
+func (w *Writer) nextGroup() {
+	w.endGroup(w.opts.Relay)
+	w.writeGroups(max(1, runtime.GOMAXPROCS(0)/2) * w.opts.RowGroupBytes)
+}
+
+func (w *Writer) endGroup(learner *Relay) {
 	if g := w.filling; g.rows > 0 {
 		w.filling = new(outGroup)
 		w.encoding = append(w.encoding, g)
-		g.encode(w.schema.columns, w.codec, w.opts.PageRows)
+		g.encode(w.schema.columns, w.codec, w.opts.PageRows, learner)
 	}
 }
 

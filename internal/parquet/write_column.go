@@ -34,6 +34,7 @@ type outChunk struct {
 	size, rawSize   int
 	bounds          outBounds
 	ownerNulls      int64
+	relayed         bool // some pages came as they are
 }
 
 // An outPage is what the footer and the indexes need to know of a data page.
@@ -114,7 +115,12 @@ func (e *columnEncoder) encode(chunk *outChunk, c *outColumn, g *outGroup, codec
 
 	chunk.pages = make([]outPage, 0, (g.rows+rowsPerPage-1)/rowsPerPage)
 	for in := (outCursor{input: g.input}); len(in.input) > 0; {
-		rows, err := e.shredPage(c, &in, rowsPerPage)
+		if p := in.input[0].pagesOf(c); p != nil {
+			e.relay(chunk, c, p)
+			in.input = in.input[1:]
+			continue
+		}
+		rows, err := e.shredPage(c, &in, rowsPerPage, len(chunk.pages) == 0)
 		if err == nil && e.count > 0 {
 			err = values.load(c, e.values)
 		}
@@ -190,20 +196,25 @@ type outCursor struct {
 }
 
 // shredPage shreds as many of the next rows as fit a page, and says how many.
-func (e *columnEncoder) shredPage(c *outColumn, in *outCursor, limit int) (rows int, err error) {
+func (e *columnEncoder) shredPage(c *outColumn, in *outCursor, limit int, first bool) (rows int, err error) {
 	e.shredder.reset()
-	for room := maxOutPageBytes; len(in.input) > 0 && rows < limit; {
+	for room := maxOutPageBytes; len(in.input) > 0 && rows < limit && in.input[0].pagesOf(c) == nil; {
 		r := in.input[0]
 		lo := r.lo + in.taken
 		want := min(r.hi-lo, limit-rows)
-		n, size := rowsWithin(want, room, func(n int) int { return c.size(outRows{r.batch, lo, lo + n}) })
+		// Readers split a row group where pages end in all columns, so end with
+		// the relayed ones. The first page stays full, to judge a dictionary by.
+		if r.pages != nil && want < r.hi-lo && rows >= limit/2 && !first {
+			break
+		}
+		n, size := rowsWithin(want, room, func(n int) int { return c.size(r.sub(lo, n)) })
 		if size > room && rows > 0 {
 			break
 		}
 		if size > maxOutRowBytes {
 			return 0, c.errorf("one row holds %d bytes, but the limit is 1 GiB", size)
 		}
-		if err := e.add(c, outRows{r.batch, lo, lo + n}); err != nil {
+		if err := e.add(c, r.sub(lo, n)); err != nil {
 			return 0, err
 		}
 		rows, room = rows+n, room-size

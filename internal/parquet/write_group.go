@@ -27,6 +27,16 @@ const (
 type outRows struct {
 	batch  arrow.RecordBatch
 	lo, hi int
+	pages  []*Pages // if set, the range is whole, and these replace some fields
+}
+
+func (r outRows) sub(lo, n int) outRows { return outRows{r.batch, lo, lo + n, r.pages} }
+
+func (r outRows) pagesOf(c *outColumn) *Pages {
+	if r.pages == nil {
+		return nil
+	}
+	return r.pages[c.field()]
 }
 
 // An outGroup is a row group: first its input, then its encoded columns.
@@ -46,7 +56,7 @@ func (g *outGroup) add(r outRows, size int) {
 	g.rows += r.hi - r.lo
 	g.size += size
 
-	if n := int(r.batch.NumRows()); n >= tinyBatchRows || r.hi-r.lo != n {
+	if n := int(r.batch.NumRows()); n >= tinyBatchRows || r.hi-r.lo != n || r.pages != nil {
 		g.tiny = 0
 	} else if g.tiny++; g.tiny == tinyBatchRun {
 		g.tiny = 0
@@ -74,11 +84,11 @@ func (g *outGroup) join(first int) {
 	}
 	rows := columns[0].Len()
 	releaseRows(run)
-	g.input = append(g.input[:first], outRows{array.NewRecordBatch(schema, columns, int64(rows)), 0, rows})
+	g.input = append(g.input[:first], outRows{array.NewRecordBatch(schema, columns, int64(rows)), 0, rows, nil})
 }
 
-// encode starts encoding the columns.
-func (g *outGroup) encode(columns []outColumn, codec *outCodec, rowsPerPage int) {
+// encode starts encoding the columns. The relay, if any, learns from them.
+func (g *outGroup) encode(columns []outColumn, codec *outCodec, rowsPerPage int, relay *Relay) {
 	g.columns = make([]outChunk, len(columns))
 	order := make([]int, len(columns))
 	for i := range order {
@@ -90,6 +100,7 @@ func (g *outGroup) encode(columns []outColumn, codec *outCodec, rowsPerPage int)
 		for n := g.next.Add(1); n <= int64(len(order)); n = g.next.Add(1) {
 			i := order[n-1]
 			g.columns[i].err = e.encode(&g.columns[i], &columns[i], g, codec, rowsPerPage)
+			relay.learn(&columns[i], &g.columns[i], codec)
 		}
 	}
 	if g.size < minParallelEncode {

@@ -178,6 +178,9 @@ func (s *shredder) below(def byte) (n int) {
 
 // size estimates the bytes that r takes in c before encoding. It is positive.
 func (c *outColumn) size(r outRows) int {
+	if p := r.pagesOf(c); p != nil {
+		return p.rawSize
+	}
 	var data arrow.ArrayData
 	lo, hi, levels := r.lo, r.hi, 0
 	for _, step := range c.steps {

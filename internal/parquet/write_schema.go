@@ -56,6 +56,9 @@ type outOwner struct {
 
 func (c *outColumn) name() string { return strings.Join(c.path, ".") }
 
+// field returns the index of the top-level field that c is, or is in.
+func (c *outColumn) field() int { return c.steps[0].child }
+
 func newOutSchema(source *arrow.Schema) (*outSchema, error) {
 	n := source.NumFields()
 	if n == 0 {
@@ -216,13 +219,14 @@ func annotate(e *format.SchemaElement, logical format.LogicalTypeValue, converte
 	e.ConvertedType.Set(converted)
 }
 
-// accepts checks that batches of the given schema can be written.
-func (s *outSchema) accepts(batch *arrow.Schema) error {
+// accepts checks that batches of the given schema can be written, apart from
+// the fields that come as pages.
+func (s *outSchema) accepts(batch *arrow.Schema, pages []*Pages) error {
 	if batch.NumFields() != s.source.NumFields() {
 		return fmt.Errorf("the batch has %d columns, but the file has %d", batch.NumFields(), s.source.NumFields())
 	}
 	for i := range batch.NumFields() {
-		if got, want := batch.Field(i), s.source.Field(i); !sameShape(got, want) {
+		if got, want := batch.Field(i), s.source.Field(i); (pages == nil || pages[i] == nil) && !sameShape(got, want) {
 			return fmt.Errorf("column %q is %s in the batch, but %s in the file", want.Name, got.Type, want.Type)
 		}
 	}
