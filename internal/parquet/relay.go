@@ -1,10 +1,13 @@
 package parquet
 
 import (
+	"errors"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/siltlake/silt/internal/arrays"
 )
 
 // Smaller pages are worth joining: they compress worse and swell the indexes.
@@ -45,10 +48,25 @@ func (r *Relay) learn(c *outColumn, chunk *outChunk, codec *outCodec) {
 }
 
 // Pages are some rows of a primitive column, as whole pages that are still encoded.
+// They can be written once.
 type Pages struct {
 	data    []byte
 	pages   []outPage
 	rawSize int
+	taken   bool // by a writer, which recycles data
+}
+
+func takePages(all []*Pages) error {
+	for _, p := range all {
+		if p == nil {
+			continue
+		}
+		if p.taken {
+			return errors.New("stored pages cannot be written twice")
+		}
+		p.taken = true
+	}
+	return nil
 }
 
 // Pages returns a span of a field of p as the stored pages, for field to of the
@@ -80,8 +98,11 @@ func (r *Relay) Pages(p *Part, span Span, field, to int) (*Pages, error) {
 	for _, page := range pages {
 		size += int64(page.size)
 	}
-	stored := &Pages{pages: pages}
-	if stored.data, err = c.file.bytesAt(offset, size); err != nil {
+	if err := c.file.checkRange(offset, size); err != nil {
+		return nil, err
+	}
+	stored := &Pages{data: arrays.Get(int(size)), pages: pages}
+	if err := c.file.fill(stored.data, offset); err != nil {
 		return nil, err
 	}
 	if !stored.verify() || size == m.CompressedSize && int64(stored.rawSize) != m.UncompressedSize {
@@ -155,6 +176,7 @@ func (p *Pages) verify() bool {
 // relay appends pages to the chunk as they are.
 func (e *columnEncoder) relay(chunk *outChunk, c *outColumn, p *Pages) {
 	e.out = append(e.out, p.data...)
+	arrays.Put(p.data)
 	chunk.pages = append(chunk.pages, p.pages...)
 	chunk.rawSize += p.rawSize
 	chunk.relayed = true

@@ -118,11 +118,14 @@ func (w *Writer) WritePages(b arrow.RecordBatch, pages []*Pages, size int64) (in
 				w.nextGroup()
 				continue
 			}
+			if w.err = takePages(pages); w.err != nil {
+				break
+			}
 		}
 		g.add(all.sub(lo, n), bytes)
 		w.pendingInput += bytes
 		lo += n
-		if g.rows == w.opts.RowGroupRows || g.size >= w.opts.RowGroupBytes {
+		if g.rows >= w.opts.RowGroupRows || g.size >= w.opts.RowGroupBytes {
 			w.nextGroup()
 		}
 	}
