@@ -22,6 +22,8 @@ type stringEncoder struct {
 	offsets []int32 // of each entry in plain, and of its end
 	plain   []byte  // the dictionary page
 	used    []bool  // by the page at hand, for each entry
+
+	letters [256]uint16 // for each string of one byte, 1 more than its entry, or 0
 }
 
 // A stringKey stands for a string. A short string is its own key: its bytes,
@@ -111,6 +113,7 @@ func (e *stringEncoder) bounds() outBounds {
 
 func (e *stringEncoder) resetDictionary() {
 	e.keys, e.plain, e.used, e.offsets = e.keys[:0], e.plain[:0], e.used[:0], append(e.offsets[:0], 0)
+	clear(e.letters[:])
 }
 
 func (e *stringEncoder) entries() int { return len(e.keys) }
@@ -155,6 +158,7 @@ func (e *stringEncoder) index(t dictionaryTable, indexes []int32) bool {
 func (e *stringEncoder) indexValues(t dictionaryTable, v outValues, indexes []int32) bool {
 	offsets, data := v.strings()
 	for i := 0; ; i++ {
+		i += findLetters(&e.letters, offsets, data, v.at[i:], indexes[i:])
 		if i += findShortStrings(t, e.keys, offsets, data, v.at[i:], indexes[i:]); i == len(v.at) {
 			return true
 		}
@@ -163,6 +167,20 @@ func (e *stringEncoder) indexValues(t dictionaryTable, v outValues, indexes []in
 			return false
 		}
 	}
+}
+
+// findLetters is like findShortStrings for strings of one byte, as flags are,
+// which need no hash.
+func findLetters(letters *[256]uint16, offsets []int32, data []byte, at, indexes []int32) int {
+	indexes = indexes[:len(at)]
+	for i, p := range at {
+		from := offsets[p]
+		if offsets[p+1]-from != 1 || letters[data[from]] == 0 {
+			return i
+		}
+		indexes[i] = int32(letters[data[from]]) - 1
+	}
+	return len(at)
 }
 
 // findShortStrings is the fast path of findOrAdd. It stops at a string that is
@@ -220,7 +238,9 @@ func (e *stringEncoder) findOrAdd(t dictionaryTable, s []byte) int32 {
 	e.keys = append(e.keys, key)
 	e.plain = append(binary.LittleEndian.AppendUint32(e.plain, uint32(len(s))), s...)
 	e.offsets = append(e.offsets, int32(len(e.plain)))
-	t[slot] = uint16(len(e.keys))
+	if t[slot] = uint16(len(e.keys)); len(s) == 1 {
+		e.letters[s[0]] = t[slot]
+	}
 	return int32(len(e.keys) - 1)
 }
 
