@@ -46,6 +46,9 @@ type WriterConfig struct {
 	// time. The default is 48 MiB.
 	BufferSize int64
 
+	// RowGroupRows is the most rows in a row group. The default is 262,144.
+	RowGroupRows int
+
 	// Order, if it has columns, is the one in which a large write is stored, as a cube. That
 	// holds about MemoryLimit bytes of rows at most. It excludes PartitionBy.
 	Order       Order
@@ -116,7 +119,7 @@ func NewWriter(ctx context.Context, st store.Store, cfg WriterConfig) (*Writer, 
 		store:   st,
 		folder:  cfg.folder,
 		schema:  arrow.NewSchema(physical, nil),
-		options: parquet.WriterOptions{Codec: cfg.Properties.Codec()},
+		options: parquet.WriterOptions{Codec: cfg.Properties.Codec(), RowGroupRows: cfg.RowGroupRows},
 		size:    cfg.Properties.TargetFileSize(),
 		stats:   newStatsFormat(cfg),
 	}
@@ -188,6 +191,18 @@ func (w *Writer) writeWhole(b arrow.RecordBatch) error {
 	return w.partitions.all[0].write(w.ctx, &w.files, b)
 }
 
+// Flush ends the row group of each open file, and waits until it is encoded.
+func (w *Writer) Flush() error {
+	if w.err != nil {
+		return w.err
+	}
+	return w.abortOn(eachPartition(w.ctx, w.withOpenFiles(), (*partitionFiles).flush))
+}
+
+func (w *Writer) withOpenFiles() []*partitionFiles {
+	return slices.DeleteFunc(slices.Clone(w.partitions.all), func(p *partitionFiles) bool { return p.open == nil })
+}
+
 // Close completes the files and returns their actions, as changes of data.
 // With no rows there are no files.
 func (w *Writer) Close() ([]txlog.Add, error) {
@@ -219,8 +234,7 @@ func (w *Writer) finish() error {
 			return err
 		}
 	}
-	open := slices.DeleteFunc(slices.Clone(w.partitions.all), func(p *partitionFiles) bool { return p.open == nil })
-	return eachPartition(w.ctx, open, func(p *partitionFiles) error { return p.closeFile(&w.files) })
+	return eachPartition(w.ctx, w.withOpenFiles(), func(p *partitionFiles) error { return p.closeFile(&w.files) })
 }
 
 // Abort deletes the files, even after Close and with a cancelled context. Any

@@ -1,4 +1,4 @@
-package layout_test
+package optimize_test
 
 import (
 	"bytes"
@@ -15,6 +15,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"pgregory.net/rapid"
 
 	"github.com/siltlake/silt/internal/arrays"
@@ -27,11 +28,8 @@ import (
 	"github.com/siltlake/silt/txlog/store"
 )
 
-func relayMust[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
+func relayField(name string, t arrow.DataType) arrow.Field {
+	return arrow.Field{Name: name, Type: t, Nullable: true}
 }
 
 // A relayTable has distinct values in id, n, f and s, and one partition value in p.
@@ -45,14 +43,14 @@ type relayTable struct {
 func newRelayTable(dir string, random *arrow.Schema, def table.Definition) *relayTable {
 	r := &relayTable{dir: dir, random: random}
 	def.Schema = r.batch(0, false).Schema()
-	r.Table = relayMust(table.Create(context.Background(), dir, def))
+	r.Table = must(table.Create(context.Background(), dir, def))
 	return r
 }
 
 func (r *relayTable) batch(rows int, nan bool) arrow.RecordBatch {
 	fields := []arrow.Field{
-		nullableField("p", arrow.BinaryTypes.String), {Name: "id", Type: arrow.PrimitiveTypes.Int64}, nullableField("n", arrow.PrimitiveTypes.Int32),
-		nullableField("f", arrow.PrimitiveTypes.Float64), nullableField("s", arrow.BinaryTypes.String),
+		relayField("p", arrow.BinaryTypes.String), {Name: "id", Type: arrow.PrimitiveTypes.Int64}, relayField("n", arrow.PrimitiveTypes.Int32),
+		relayField("f", arrow.PrimitiveTypes.Float64), relayField("s", arrow.BinaryTypes.String),
 	}
 	b := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema(fields, nil))
 	b.Reserve(rows)
@@ -85,17 +83,17 @@ func (r *relayTable) batch(rows int, nan bool) arrow.RecordBatch {
 
 func (r *relayTable) add(rows int, nan bool) {
 	b := r.batch(rows, nan)
-	relayMust(r.Append(context.Background(), relayMust(array.NewRecordReader(b.Schema(), []arrow.RecordBatch{b}))))
+	must(r.Append(context.Background(), must(array.NewRecordReader(b.Schema(), []arrow.RecordBatch{b}))))
 }
 
 func (r *relayTable) alter(changes ...table.Change) {
-	relayMust(r.Alter(context.Background(), changes...))
+	must(r.Alter(context.Background(), changes...))
 }
 
 func (r *relayTable) files() (snap *txlog.Snapshot, files []layout.Slice) {
-	snap = relayMust(r.Snapshot(context.Background())).Log()
+	snap = must(r.Snapshot(context.Background())).Log()
 	for batch, err := range snap.Files(context.Background()) {
-		for i := range relayMust(batch, err).Len() {
+		for i := range must(batch, err).Len() {
 			files = append(files, layout.Slice{Add: batch.Add(i)})
 		}
 	}
@@ -109,21 +107,32 @@ type relayResult struct {
 	passed map[string]int
 }
 
+// rows reads the file with arrow-go.
+func (r relayResult) rows() (rows []string) {
+	ctx := context.Background()
+	data := must(store.ReadFile(ctx, r.store, store.Unescape(r.add.Path)))
+	all := must(pqarrow.ReadTable(ctx, bytes.NewReader(data), nil, pqarrow.ArrowReadProperties{}, memory.DefaultAllocator))
+	for reader := array.NewTableReader(all, 0); reader.Next(); {
+		rows = append(rows, arraytest.Rows(reader.RecordBatch())...)
+	}
+	return rows
+}
+
 // compact writes the table's rows twice over: first for the writer to learn from.
 func (r *relayTable) compact(relay bool, groupRows int) (relayResult, error) {
 	ctx := context.Background()
 	snap, files := r.files()
 	res := relayResult{store: store.NewMemory(), passed: map[string]int{}}
-	cfg := relayMust(layout.WriterConfigOf(snap)).WithTracking(snap)
-	w := relayMust(layout.NewWriter(ctx, res.store, cfg))
+	cfg := must(layout.WriterConfigOf(snap)).WithTracking(snap)
+	cfg.RowGroupRows = groupRows
+	w := must(layout.NewWriter(ctx, res.store, cfg))
 	defer w.Close()
-	w.SetRowGroupRows(groupRows)
 	var scan layout.ScanConfig
 	for _, f := range cfg.Schema.Fields() {
 		scan.Columns = append(scan.Columns, []string{f.Name})
 	}
 	for range 2 {
-		scanner := relayMust(layout.NewScanner(relayMust(store.Open(ctx, r.dir)), snap, scan))
+		scanner := must(layout.NewScanner(must(store.Open(ctx, r.dir)), snap, scan))
 		err := arrays.Each(scanner.ReadSlices(ctx, arrays.Sequence(files)), func(b layout.Batch) error {
 			if !relay {
 				return w.Write(b.RecordBatch)
@@ -135,23 +144,21 @@ func (r *relayTable) compact(relay bool, groupRows int) (relayResult, error) {
 			}
 			return w.WriteBatch(b)
 		})
-		if err = errors.Join(err, w.Settle()); err != nil {
+		if err = errors.Join(err, w.Flush()); err != nil {
 			return res, err
 		}
 		if relay {
 			scan.PagesFor = w
 		}
 	}
-	res.add = relayMust(w.Close())[0]
+	res.add = must(w.Close())[0]
 	return res, nil
 }
 
 func (r *relayTable) mustCompactAsUsual(t rapid.TB, groupRows int) relayResult {
 	t.Helper()
-	got, want := relayMust(r.compact(true, groupRows)), relayMust(r.compact(false, groupRows))
-	_, gotRows := addedRows(t, got.store, got.add)
-	_, wantRows := addedRows(t, want.store, want.add)
-	if diff := arraytest.Diff(gotRows, wantRows); diff != "" {
+	got, want := must(r.compact(true, groupRows)), must(r.compact(false, groupRows))
+	if diff := arraytest.Diff(got.rows(), want.rows()); diff != "" {
 		t.Fatal(diff)
 	}
 	if got.add.Stats != want.add.Stats || filepath.Dir(got.add.Path) != filepath.Dir(want.add.Path) {
@@ -171,13 +178,13 @@ func TestRelayedPagesGiveTheUsualRowsAndStatistics(t *testing.T) {
 		if rapid.Bool().Draw(rt, "partitioned") {
 			def.PartitionBy = []string{"p"}
 		}
-		random := arrow.NewSchema([]arrow.Field{nullableField("", arraytest.Type(rt, 0))}, nil)
+		random := arrow.NewSchema([]arrow.Field{relayField("", arraytest.Type(rt, 0))}, nil)
 		r := newRelayTable(t.TempDir(), random, def)
 		for range 2 {
 			r.add(rapid.SampledFrom([]int{2100, 10, 2600}).Draw(rt, "rows"), rapid.Bool().Draw(rt, "NaN"))
 		}
 		if rapid.Bool().Draw(rt, "deleted") {
-			relayMust(r.Delete(context.Background(), table.SQL("id = 5")))
+			must(r.Delete(context.Background(), table.SQL("id = 5")))
 		}
 		r.mustCompactAsUsual(rt, 2048)
 	})
@@ -205,7 +212,7 @@ func TestWhichPagesAreRelayed(t *testing.T) {
 		}, each(10000, 0, 10000, 10000)},
 		"other codec": {func(r *relayTable) { r.alter(table.SetProperty(codec, "zstd")); r.add(6000, false) }, each(6000, 6000, 6000, 6000)},
 		"deleted row": {func(r *relayTable) {
-			relayMust(r.Delete(context.Background(), table.SQL("id = 5")))
+			must(r.Delete(context.Background(), table.SQL("id = 5")))
 		}, each(5000, 5000, 5000, 5000)},
 		"other writer": {func(r *relayTable) { r.edit([]byte("silt version"), []byte("sand version")) }, each(5000, 5000, 5000, 5000)},
 	} {
@@ -225,7 +232,7 @@ func TestWhichPagesAreRelayed(t *testing.T) {
 func (r *relayTable) edit(from, to []byte) string {
 	_, files := r.files()
 	path := filepath.Join(r.dir, files[0].Path)
-	relayMust(0, os.WriteFile(path, bytes.Replace(relayMust(os.ReadFile(path)), from, to, 1), 0o600))
+	must(0, os.WriteFile(path, bytes.Replace(must(os.ReadFile(path)), from, to, 1), 0o600))
 	return files[0].Path
 }
 
@@ -244,10 +251,11 @@ func TestNoPagesAreRelayedWhereADictionaryPays(t *testing.T) {
 func (r *relayTable) primed(st store.Store) (*layout.Writer, func(func(layout.Batch) error) error) {
 	ctx := context.Background()
 	snap, files := r.files()
-	w := relayMust(layout.NewWriter(ctx, st, relayMust(layout.WriterConfigOf(snap))))
-	w.SetRowGroupRows(16384)
-	relayMust(0, errors.Join(w.Write(r.batch(16384, false)), w.Settle()))
-	scanner := relayMust(layout.NewScanner(relayMust(store.Open(ctx, r.dir)), snap, layout.ScanConfig{PagesFor: w}))
+	cfg := must(layout.WriterConfigOf(snap))
+	cfg.RowGroupRows = 16384
+	w := must(layout.NewWriter(ctx, st, cfg))
+	must(0, errors.Join(w.Write(r.batch(16384, false)), w.Flush()))
+	scanner := must(layout.NewScanner(must(store.Open(ctx, r.dir)), snap, layout.ScanConfig{PagesFor: w}))
 	return w, func(f func(layout.Batch) error) error {
 		return arrays.Each(scanner.ReadSlices(ctx, arrays.Sequence(files)), f)
 	}
@@ -285,17 +293,17 @@ func TestRelayedPagesAreSkippedByTheirBounds(t *testing.T) {
 	}
 	st := store.NewMemory()
 	w, each := r.primed(st)
-	relayMust(0, each(w.WriteBatch))
-	add := relayMust(w.Close())[0]
+	must(0, each(w.WriteBatch))
+	add := must(w.Close())[0]
 	snap, _ := r.files()
 	logical, _ := snap.ArrowSchemas()
 	for _, where := range []string{"id = 7001", "n = -7001", "f = 7002 / 3", "s >= '0007001' AND s < '0007002'"} {
-		scanner := relayMust(layout.NewScanner(st, snap, layout.ScanConfig{Filter: relayMust(expr.Compile(logical, where))}))
+		scanner := must(layout.NewScanner(st, snap, layout.ScanConfig{Filter: must(expr.Compile(logical, where))}))
 		var skipped layout.Skipped
-		relayMust(0, scanner.Explain(t.Context(), arrays.Sequence([]txlog.Add{add}), &skipped))
+		must(0, scanner.Explain(t.Context(), arrays.Sequence([]txlog.Add{add}), &skipped))
 		var found int64
 		for b, err := range scanner.Read(t.Context(), arrays.Sequence([]txlog.Add{add})) {
-			found += relayMust(b, err).NumRows()
+			found += must(b, err).NumRows()
 		}
 		if read := skipped.Rows - skipped.RowsSkipped; found != 1 || read != 5000 {
 			t.Errorf("%s: found %d of %d rows, want 1 of 5000", where, found, read)
