@@ -92,7 +92,7 @@ func (a *Analyzer) Incomplete(columns [][]string) func(stats string) bool {
 // which a later version may restore, and the columns by which it is Z-ordered.
 func (a *Analyzer) Analyze(ctx context.Context, add txlog.Add) (_ txlog.Add, err error) {
 	schema, _ := a.snap.ArrowSchemas()
-	if ordered := zOrderColumns(schema, add); ordered != nil {
+	if ordered := ZOrderColumns(schema, add); ordered != nil {
 		if a, err = newAnalyzer(a.scanner.store, a.snap, ordered); err != nil {
 			return add, err
 		}

@@ -117,8 +117,8 @@ func cubeColumns(add txlog.Add) (names []string) {
 	return names
 }
 
-// zOrderColumns returns those by which a file is Z-ordered, if the table still has them all.
-func zOrderColumns(schema *arrow.Schema, add txlog.Add) [][]string {
+// ZOrderColumns returns those by which a file is Z-ordered, if the table still has them all.
+func ZOrderColumns(schema *arrow.Schema, add txlog.Add) [][]string {
 	o, err := NewOrder(schema, cubeColumns(add))
 	if err != nil || add.ClusteringProvider != "" {
 		return nil

@@ -37,6 +37,8 @@ func (s *step) rewrite(ctx context.Context, g *group, limit int64) error {
 	if s.order.Z {
 		// Without statistics, the order would skip no file.
 		cfg.ExtraStats = append(cfg.ExtraStats, s.order.Columns...)
+	} else if len(g.files) == 1 {
+		cfg.ExtraStats = append(cfg.ExtraStats, layout.ZOrderColumns(cfg.Schema, g.files[0].Add)...)
 	}
 	if s.snap.DeletionVectors() {
 		g.moves = newMoves(limit)

@@ -80,3 +80,12 @@ func TestUpkeepAcrossColumnMappingAndRestore(t *testing.T) {
 	equal(t, f.rows(), rows)
 	equal(t, f.idsAndVersions(), ids)
 }
+
+func TestPurgeKeepsTheStatisticsOfZOrderColumns(t *testing.T) {
+	f := newFixture(t, table.Definition{}, vectors, "delta.dataSkippingNumIndexedCols=1")
+	f.add(0, 100)
+	must(optimize.Run(f.ctx, f.open(), optimize.Options{ZOrderBy: []string{"y"}}))
+	f.delete("id = 5")
+	equal(t, must(optimize.Run(f.ctx, f.open(), optimize.Options{Purge: true})).PurgedRows, 1)
+	equal(t, strings.Count(f.live()[0].Stats, `"y":`), 3)
+}
