@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"runtime"
 	"slices"
 	"sync/atomic"
 
@@ -67,24 +68,42 @@ func wholeFiles(files iter.Seq2[txlog.Add, error]) iter.Seq2[Slice, error] {
 // ReadSlices is [Scanner.Read] for parts of files. It is done with a slice's Skip before
 // it yields any of its rows.
 func (s *Scanner) ReadSlices(ctx context.Context, files iter.Seq2[Slice, error]) iter.Seq2[Batch, error] {
-	return parallel.Ordered(ctx, func(yield func(parallel.Task[Batch], error) bool) {
-		for f, err := range s.openAll(ctx, files) {
-			if err != nil {
+	return func(yield func(Batch, error) bool) {
+		// Ending early abandons what is being fetched.
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		parallel.Ordered(ctx, func(yield func(parallel.Task[Batch], error) bool) {
+			var ahead lookahead
+			defer ahead.abandon(ctx, cancel)
+			if err := s.eachPart(ctx, files, func(p *filePart) bool { return ahead.add(p, yield) }); ahead.flush(yield) && err != nil {
 				yield(nil, err)
-				return
 			}
-			for part, err := range f.parts(new(Skipped)) {
-				if err != nil {
-					yield(nil, err)
-					return
-				}
-				f.refs.Add(1)
-				if !yield(part.read, nil) {
-					return
-				}
+		})(func(b Batch, err error) bool {
+			more := yield(b, err)
+			if !more {
+				cancel()
+			}
+			return more
+		})
+	}
+}
+
+// eachPart calls f with the parts of some files, each of which must be read, until it returns false.
+func (s *Scanner) eachPart(ctx context.Context, files iter.Seq2[Slice, error], f func(*filePart) bool) error {
+	for file, err := range s.openAll(ctx, files) {
+		if err != nil {
+			return err
+		}
+		for part, err := range file.parts(new(Skipped)) {
+			if err != nil {
+				return err
+			}
+			if file.refs.Add(1); !f(part) {
+				return nil
 			}
 		}
-	})
+	}
+	return nil
 }
 
 // Explain works out what reading the files would skip within them, from their
@@ -154,7 +173,11 @@ func (f *dataFile) Release() {
 // openAll opens files ahead of their turn, since that is most of the work when
 // they are small or far away.
 func (s *Scanner) openAll(ctx context.Context, files iter.Seq2[Slice, error]) iter.Seq2[*dataFile, error] {
-	return parallel.Ordered(ctx, func(yield func(parallel.Task[*dataFile], error) bool) {
+	window := 2 * runtime.GOMAXPROCS(0)
+	if store.IsDistant(s.store) {
+		window = max(window, distantOpens)
+	}
+	return parallel.OrderedBy(ctx, window, func(yield func(parallel.Task[*dataFile], error) bool) {
 		for add, err := range files {
 			// A file outlives this stage, so it takes the scan's context.
 			open := func(_ context.Context, emit func(*dataFile) error) error {

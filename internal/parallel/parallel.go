@@ -29,6 +29,11 @@ const backlog = 8
 // Tasks are drawn on the consumer's goroutine. Each one drawn is run, if only
 // with a cancelled context, and has returned by the time the sequence ends.
 func Ordered[T Releaser](ctx context.Context, tasks iter.Seq2[Task[T], error]) iter.Seq2[T, error] {
+	return OrderedBy(ctx, 2*runtime.GOMAXPROCS(0), tasks)
+}
+
+// OrderedBy is [Ordered] with so many tasks at a time.
+func OrderedBy[T Releaser](ctx context.Context, window int, tasks iter.Seq2[Task[T], error]) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		var queue []*job[T]
@@ -62,7 +67,6 @@ func Ordered[T Releaser](ctx context.Context, tasks iter.Seq2[Task[T], error]) i
 			return true
 		}
 
-		window := 2 * runtime.GOMAXPROCS(0)
 		for task, err := range tasks {
 			if err != nil {
 				_ = drainTo(0) && fail(err)

@@ -25,6 +25,8 @@ type chunk struct {
 	meta *footerChunk
 	rows int
 
+	fetched fetches // its row group's
+
 	index struct {
 		sync.Once
 		pages []format.PageLocation
@@ -131,6 +133,9 @@ func (s *pageSource) peek(offset, n int64) ([]byte, error) {
 	}
 	if b, ok := s.file.cached(offset, s.file.size-offset); ok {
 		return b, nil
+	}
+	if b, err := s.fetched.find(offset, n); b != nil || err != nil {
+		return b, err
 	}
 	if at := offset - s.bufferedAt; at >= 0 && at+n <= int64(len(s.buffered)) {
 		return s.buffered[at:], nil

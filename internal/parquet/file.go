@@ -47,6 +47,9 @@ type File struct {
 	footer footer
 	root   *node
 	starts []int64 // the first row of each row group, then the number of rows
+
+	distant bool
+	indexes func() fetches // nil unless it is distant
 }
 
 // Open reads the footer of a file of the given size.
@@ -84,6 +87,9 @@ func Open(r io.ReaderAt, size int64) (_ *File, err error) {
 			return nil, damaged("row group %d has %d rows and %d of %d columns", i, g.NumRows, len(g.Columns), columns)
 		}
 		f.starts[i+1] = f.starts[i] + g.NumRows
+	}
+	if d, ok := r.(distant); ok && d.Distant() {
+		f.distant, f.indexes = true, f.fetchIndexes()
 	}
 	return f, nil
 }
@@ -143,6 +149,11 @@ func (f *File) bytesAt(offset, n int64) ([]byte, error) {
 	}
 	if b, ok := f.cached(offset, n); ok {
 		return b, nil
+	}
+	if f.indexes != nil {
+		if b, err := f.indexes().find(offset, n); b != nil || err != nil {
+			return b[:min(int(n), len(b))], err
+		}
 	}
 	b := make([]byte, n, n+slack)
 	return b, f.fill(b, offset)

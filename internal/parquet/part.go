@@ -24,6 +24,9 @@ type Part struct {
 // If reading finds a batch too large, and f returns that error, the batch is
 // offered again in halves. Each may be called once.
 func (p *Part) Each(ctx context.Context, f func(Span) error) error {
+	if ctx.Err() == nil {
+		p.Prefetch()
+	}
 	p.cursors = make([]cursor, len(p.group.chunks))
 	for i := range p.cursors {
 		p.cursors[i].source.chunk = &p.group.chunks[i]

@@ -102,7 +102,11 @@ func (r *Relay) Pages(p *Part, span Span, field, to int) (*Pages, error) {
 		return nil, err
 	}
 	stored := &Pages{data: arrays.Get(int(size)), pages: pages}
-	if err := c.file.fill(stored.data, offset); err != nil {
+	fetched, err := c.fetched.find(offset, size)
+	if copy(stored.data, fetched) == 0 && err == nil {
+		err = c.file.fill(stored.data, offset)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if !stored.verify() || size == m.CompressedSize && int64(stored.rawSize) != m.UncompressedSize {

@@ -1,6 +1,8 @@
 package parquet
 
 import (
+	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/parquet-go/parquet-go/format"
@@ -27,6 +29,10 @@ type RowGroup struct {
 	rows       int
 	chunks     []chunk
 	parts      atomic.Int32 // not yet finished
+
+	spans    []Span // that they cover
+	prefetch sync.Once
+	fetched  fetches
 }
 
 // RowGroup returns the row group at index i. It reads nothing yet.
@@ -96,6 +102,7 @@ func (g *RowGroup) Split(spans ...Span) ([]*Part, error) {
 	for _, p := range parts {
 		p.alone = len(parts) == 1 && (g.rows > maxPartRows || p.rows < g.rows)
 	}
+	g.spans = slices.DeleteFunc(slices.Clone(spans), func(s Span) bool { return s.Start >= s.End })
 	g.parts.Store(int32(len(parts)))
 	return parts, nil
 }
@@ -117,5 +124,6 @@ func (g *RowGroup) partDone() {
 		for i := range g.chunks {
 			g.chunks[i].release()
 		}
+		g.fetched.release()
 	}
 }
