@@ -62,6 +62,7 @@ func (s *suite) workloads() []harness.Workload {
 	ws = append(ws, s.plans("1m", s.scaled(1_000_000), harness.Long)...)
 	ws = append(ws, s.streams(lineitem, 10)...)
 	ws = append(ws, s.changes(lineitem, rows)...)
+	ws = append(ws, s.distant(lineitem, selections[2])...)
 	ws = append(ws, s.maintenance(lineitem, rows)...)
 	return append(ws, s.interfaces(lineitem)...)
 }

@@ -52,7 +52,7 @@ def scan(job: Job) -> dict[str, Method]:
 
     def dataset(table: str) -> ds.Scanner:
         # By default pyarrow would call back into Python for every read.
-        local = fs.SubTreeFileSystem(table, fs.LocalFileSystem())
+        local = None if "://" in table else fs.SubTreeFileSystem(table, fs.LocalFileSystem())
         files = DeltaTable(table).to_pyarrow_dataset(
             filesystem=local, file_pruning_predicate=job.predicate
         )

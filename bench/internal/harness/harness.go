@@ -66,6 +66,11 @@ func (h *Harness) Run(ctx context.Context, w Workload) (Result, error) {
 		if e.Job.Op.writes() {
 			t.table = filepath.Join(dir, fmt.Sprint(i))
 		}
+		if t.location = t.table; e.Job.Distant {
+			b := newBucket(t.table)
+			defer b.Close()
+			t.location, t.environment = b.location(), b.environment()
+		}
 		if err := h.enter(ctx, w, t); err != nil {
 			return Result{}, fmt.Errorf("%s: %w", e.Name, err)
 		}
@@ -102,10 +107,12 @@ func (h *Harness) Run(ctx context.Context, w Workload) (Result, error) {
 // A trial is an entry while it is being measured.
 type trial struct {
 	Entry
-	table  string
-	want   digest.Digest
-	worker *process
-	result Measurement
+	table       string
+	location    string // by which the worker knows the table
+	environment []string
+	want        digest.Digest
+	worker      *process
+	result      Measurement
 }
 
 // enter settles the trial's method and starts its worker.
@@ -118,7 +125,7 @@ func (h *Harness) enter(ctx context.Context, w Workload, t *trial) (err error) {
 	if h.Profiles != "" && t.Engine.Profiles {
 		job.Profile = filepath.Join(h.Profiles, slug(w.Name+" "+t.Name)+".pprof")
 	}
-	if t.worker, err = h.start(ctx, t.Engine, job); err != nil {
+	if t.worker, err = h.start(ctx, t.Engine, job, t.environment...); err != nil {
 		return err
 	}
 	if t.Method != "" || len(t.worker.methods) == 1 {
@@ -130,7 +137,7 @@ func (h *Harness) enter(ctx context.Context, w Workload, t *trial) (err error) {
 	err = t.audition(w.Pace, h.Log)
 	t.worker.close()
 	if err == nil {
-		t.worker, err = h.start(ctx, t.Engine, job)
+		t.worker, err = h.start(ctx, t.Engine, job, t.environment...)
 	}
 	return err
 }
@@ -191,7 +198,7 @@ func (t *trial) run(method string) (Reply, error) {
 			return Reply{}, err
 		}
 	}
-	reply, err := t.worker.run(method, t.table)
+	reply, err := t.worker.run(method, t.location)
 	switch {
 	case err != nil:
 	case len(reply.Seconds) == 0:
@@ -218,7 +225,7 @@ func (t *trial) resetTable() error {
 
 // verify checks the content of the trial's result, and ends its worker.
 func (h *Harness) verify(ctx context.Context, t *trial) (err error) {
-	reader, method := t.worker, t.Method
+	reader, method, location := t.worker, t.Method, t.location
 	if t.Job.Op.writes() {
 		t.worker.close()
 		if t.result.Size, err = t.written(); err != nil {
@@ -227,10 +234,10 @@ func (h *Harness) verify(ctx context.Context, t *trial) (err error) {
 		if reader, err = h.start(ctx, t.Engine.ReadBack, Job{Op: Scan}); err != nil {
 			return err
 		}
-		method = reader.methods[0]
+		method, location = reader.methods[0], t.table
 	}
 	defer reader.close()
-	got, err := reader.digest(method, t.table)
+	got, err := reader.digest(method, location)
 	if err == nil && got != t.want {
 		err = fmt.Errorf("wrong result: %s read %v, want %v", reader.engine, got, t.want)
 	}

@@ -29,7 +29,7 @@ type process struct {
 }
 
 // start returns once the worker has finished its set-up.
-func (h *Harness) start(ctx context.Context, e *Engine, job Job) (*process, error) {
+func (h *Harness) start(ctx context.Context, e *Engine, job Job, environment ...string) (*process, error) {
 	if err := h.Ensure(ctx, job.Input, job.Table); err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func (h *Harness) start(ctx context.Context, e *Engine, job Job) (*process, erro
 		return nil, err
 	}
 	p := &process{engine: e.Name, cmd: exec.CommandContext(ctx, argv[0], argv[1:]...)}
-	p.cmd.Stderr = &p.stderr
+	p.cmd.Stderr, p.cmd.Env = &p.stderr, append(p.cmd.Environ(), environment...)
 	if p.in, err = p.cmd.StdinPipe(); err != nil {
 		return nil, err
 	}

@@ -54,6 +54,7 @@ type Job struct {
 	PartitionBy []string    `json:"partition_by,omitempty"`
 	Where       []Condition `json:"where,omitempty"` // all must hold
 
+	Distant    bool              `json:"distant,omitempty"`    // the table is in an S3 bucket, with [Latency] added to each request
 	Distinct   bool              `json:"distinct,omitempty"`   // each repetition of Input gets keys of its own
 	Properties map[string]string `json:"properties,omitempty"` // of a new table
 	Checks     map[string]string `json:"checks,omitempty"`     // of a new table: SQL, by name

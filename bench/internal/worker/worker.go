@@ -16,6 +16,7 @@ import (
 	"github.com/siltlake/silt/bench/internal/dataset"
 	"github.com/siltlake/silt/bench/internal/harness"
 	"github.com/siltlake/silt/table"
+	_ "github.com/siltlake/silt/txlog/store/s3" // for distant jobs
 )
 
 // Silt's methods.
