@@ -1,0 +1,6 @@
+package main
+
+import (
+	// Each registers its schemes.
+	_ "github.com/siltlake/silt/txlog/store/s3"
+)
