@@ -153,6 +153,7 @@ type dataFile struct {
 	*Scanner
 	path          string
 	handle        store.File
+	unwatch       func() bool // false if the handle is closed already
 	refs          atomic.Int32
 	file          *parquet.File
 	projection    *parquet.Projection
@@ -165,7 +166,7 @@ type dataFile struct {
 
 // Release closes the file once its last part has been read.
 func (f *dataFile) Release() {
-	if f.refs.Add(-1) == 0 {
+	if f.refs.Add(-1) == 0 && f.unwatch() {
 		f.handle.Close()
 	}
 }
@@ -213,6 +214,9 @@ func (s *Scanner) open(ctx context.Context, add Slice) (_ *dataFile, err error) 
 		return nil, err
 	}
 	f.refs.Store(1)
+	if f.unwatch = func() bool { return true }; store.IsDistant(f.handle) {
+		f.unwatch = context.AfterFunc(ctx, func() { f.handle.Close() }) // which ends its requests
+	}
 	f.projection, err = f.file.Project(s.fields, s.stored, s.snap.ColumnMapping() == txlog.MappingID)
 	if rows := cmp.Or(f.deleted, f.only); err == nil && rows != nil && !rows.IsEmpty() && rows.Maximum() >= uint64(f.file.NumRows()) {
 		err = fmt.Errorf("its deletion vector has row %d, but it has only %d rows", rows.Maximum(), f.file.NumRows())

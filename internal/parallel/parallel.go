@@ -61,7 +61,7 @@ func OrderedBy[T Releaser](ctx context.Context, window int, tasks iter.Seq2[Task
 					}
 				}
 				if err := queue[0].err; err != nil {
-					return fail(err)
+					return fail(cmp.Or(context.Cause(ctx), err))
 				}
 			}
 			return true
