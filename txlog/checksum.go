@@ -110,7 +110,7 @@ type totals struct{ files, bytes int64 }
 // countable lists the operations that add only files which are not live, and
 // remove only files which are. Others may add a file again, say with new statistics.
 var countable = []string{
-	"WRITE", "STREAMING UPDATE", "DELETE", "UPDATE", "MERGE", "OPTIMIZE", "TRUNCATE", "REORG", "TRANSACTION", operationRestore,
+	"WRITE", "STREAMING UPDATE", "DELETE", "UPDATE", "MERGE", "OPTIMIZE", "TRUNCATE", "REORG", "TRANSACTION", "FSCK", operationRestore,
 	"CREATE TABLE", "CREATE TABLE AS SELECT", "REPLACE TABLE", "REPLACE TABLE AS SELECT",
 	"CREATE OR REPLACE TABLE", "CREATE OR REPLACE TABLE AS SELECT",
 }

@@ -88,6 +88,11 @@ type listing struct {
 }
 
 func (l *Log) list(ctx context.Context, from, to int64) (*listing, error) {
+	return l.listEach(ctx, from, to, func(logFile) {})
+}
+
+// listEach also shows visit each file of a version, even one that readers pass over.
+func (l *Log) listEach(ctx context.Context, from, to int64, visit func(logFile)) (*listing, error) {
 	ls := &listing{from: from, compactions: map[int64][]logFile{}}
 	parts := map[[2]int64][]string{}
 	for info, err := range l.store.List(ctx, logDir, versionPrefix(from)) {
@@ -97,6 +102,9 @@ func (l *Log) list(ctx context.Context, from, to int64) (*listing, error) {
 		f := parseName(info)
 		if f.version > to {
 			break
+		}
+		if f.kind != otherFile {
+			visit(f)
 		}
 		switch {
 		case f.kind == commitFile:

@@ -290,11 +290,14 @@ func (a *Actions) stamp(ctx context.Context, prev *Snapshot) error {
 	return nil
 }
 
+// rowIDMark is the configuration of the row tracking domain.
+type rowIDMark struct {
+	HighWaterMark int64 `json:"rowIdHighWaterMark"`
+}
+
 // assignRowIDs gives each new file its fresh row ids and commit version.
 func (a *Actions) assignRowIDs(prev *Snapshot, preserved bool) error {
-	domain := struct {
-		HighWaterMark int64 `json:"rowIdHighWaterMark"`
-	}{-1}
+	domain := rowIDMark{-1}
 	isMark := func(d DomainMetadata) bool { return d.Domain == domainRowTracking }
 	mark, ok := prev.domains[domainRowTracking]
 	if i := slices.IndexFunc(a.Domains, isMark); i >= 0 { // a fork inherits it
