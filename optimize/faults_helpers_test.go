@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/siltlake/silt/cdf"
+	"github.com/siltlake/silt/optimize"
 	"github.com/siltlake/silt/table"
 )
 
@@ -128,5 +129,9 @@ func errorOf[T any](_ T, err error) error { return err }
 
 // findHarm runs the checker.
 func findHarm(ctx context.Context, location string) error {
-	return nil
+	res, err := optimize.Check(ctx, location, optimize.CheckOptions{Deep: true})
+	if err != nil {
+		return fmt.Errorf("the check failed: %w", err)
+	}
+	return res.Err()
 }

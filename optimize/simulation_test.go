@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -55,7 +56,8 @@ func simulate(t *testing.T, seed uint64, scheme string) (s *schedule, err error)
 // TestSimulation checks schedules of concurrent writers, upkeep and readers against a model.
 // Odd seeds have a distant store.
 func TestSimulation(t *testing.T) {
-	const maxFailures = 3
+	const maxFailures = 10
+	defer debug.SetGCPercent(debug.SetGCPercent(800)) // the heap is tiny, and each collection empties the pools
 	var (
 		next, failures atomic.Uint64
 		mu             sync.Mutex
