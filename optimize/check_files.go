@@ -45,26 +45,34 @@ func (c *checker) checkFiles(ctx context.Context) (err error) {
 		return err
 	}
 	// A file may have been replaced and vacuumed since. It is lost only if the table still needs it.
-	latest, err := c.log.Latest(ctx)
+	needed, err := neededNow(ctx, c.log)
 	if err != nil {
 		return err
 	}
-	live, err := liveFiles(ctx, latest)
-	needed := map[[2]string]bool{}
-	for _, add := range live {
-		name := store.Unescape(add.Path)
-		needed[[2]string{name}], needed[[2]string{name, add.DeletionVector.UniqueID()}] = true, true
-	}
 	for i, p := range missing {
-		key := [2]string{store.Unescape(c.Files[i].Path)}
-		if p != nil && p.Kind == MissingVector {
-			key[1] = c.Files[i].DeletionVector.UniqueID()
-		}
-		if p != nil && needed[key] {
+		if p != nil && needed(c.Files[i], p.Kind == MissingVector) {
 			c.report(*p)
 		}
 	}
-	return err
+	return nil
+}
+
+// neededNow returns a test of whether the latest version has a file, or has it with the same vector.
+func neededNow(ctx context.Context, log *txlog.Log) (func(add txlog.Add, withVector bool) bool, error) {
+	latest, err := log.Latest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	live, err := liveFiles(ctx, latest)
+	vectors := make(map[string][]string, len(live))
+	for _, add := range live {
+		name := store.Unescape(add.Path)
+		vectors[name] = append(vectors[name], add.DeletionVector.UniqueID())
+	}
+	return func(add txlog.Add, withVector bool) bool {
+		ids, ok := vectors[store.Unescape(add.Path)]
+		return ok && (!withVector || slices.Contains(ids, add.DeletionVector.UniqueID()))
+	}, err
 }
 
 // checkFile returns what keeps a file from being read.

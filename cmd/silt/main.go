@@ -73,6 +73,7 @@ The exit status is 0 on success, 1 on failure and 2 on wrong usage.`,
 	root.AddCommand(scanCommand(), changesCommand(), describeCommand(), historyCommand(), filesCommand(), checkpointCommand())
 	root.AddCommand(vacuumCommand(), restoreCommand())
 	root.AddCommand(cloneCommand(), convertCommand(), analyzeCommand())
+	root.AddCommand(checkCommand())
 	root.SetOut(stdout)
 
 	// Left alone, cobra answers an unknown shell with help and success.
