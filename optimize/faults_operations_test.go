@@ -14,12 +14,13 @@ import (
 
 // A faultedOperation is something that a user does, to be interrupted at every point.
 type faultedOperation struct {
-	name    string
-	prepare func(ctx context.Context, root string)
-	run     func(context.Context, *faultedUser) error
-	rows    string // of the target afterwards
-	stepped bool   // it keeps the rows, in any number of commits
-	creates bool   // its target is a new table
+	name       string
+	prepare    func(ctx context.Context, root string)
+	run        func(context.Context, *faultedUser) error
+	rows       string // of the target afterwards
+	stepped    bool   // it keeps the rows, in any number of commits
+	idempotent bool   // it may be run again even if it did commit
+	creates    bool   // its target is a new table
 }
 
 const (
@@ -107,6 +108,9 @@ func faultedWrites() (ops []faultedOperation) {
 	add("partitioned append", ledgerDefinition(table.Definition{PartitionBy: []string{"branch"}}), appended, appendSeven)
 	add("append that checkpoints", ledgerOf("delta.checkpointInterval=4"), appended, appendSeven)
 	add("append that compacts the log", ledgerOf("delta.logCompactionInterval=4"), appended, appendSeven)
+	for i := range ops {
+		ops[i].idempotent = true
+	}
 	add("overwrite", ledgerOf(), "9=1", func(ctx context.Context, t *table.Table) error {
 		return errorOf(t.Overwrite(ctx, ledger{9: 1}.rows()))
 	})

@@ -186,9 +186,6 @@ func (s *sweep) try(op faulty.Op, rank int, fault faulty.Fault) (map[faulty.Op]i
 
 	outcome := s.op.run(t.process.Context(cancellable), user)
 	t.end()
-	if fault == faulty.NotDurable {
-		m.Crash()
-	}
 	state, err := stateAt(ctx, location)
 	if fault == faulty.None {
 		if s.after = state; outcome != nil || state.rows != s.op.rows {
@@ -196,7 +193,7 @@ func (s *sweep) try(op faulty.Op, rank int, fault faulty.Fault) (map[faulty.Op]i
 		}
 	}
 	if err != nil || !s.allows(state, outcome) {
-		return nil, fmt.Errorf("after the outcome %q the table is %v (%w); it was %v, and is to be %v", fmt.Sprint(outcome), state, err, s.before, s.after)
+		return nil, fmt.Errorf("after the outcome %q the table is %v (error %q); it was %v, and is to be %v", fmt.Sprint(outcome), state, fmt.Sprint(err), s.before, s.after)
 	}
 
 	if outcome != nil {
@@ -207,15 +204,16 @@ func (s *sweep) try(op faulty.Op, rank int, fault faulty.Fault) (map[faulty.Op]i
 			user = &faultedUser{root: m.Location()}
 		}
 		// A handle that is still alive is used again, to show that the fault has not spoiled it.
-		if state == s.before || s.op.stepped {
+		if state == s.before || s.op.stepped || s.op.idempotent {
 			if err := s.op.run(ctx, user); err != nil {
 				return nil, fmt.Errorf("after %q, running it again: %w", outcome, err)
 			}
+			outcome = nil
 		}
 	}
 	m.Crash()
-	if state, err = stateAt(ctx, location); err != nil || !s.allows(state, nil) {
-		return nil, fmt.Errorf("after the outcome %q and a later crash, the table is %v (%w), want %v", fmt.Sprint(outcome), state, err, s.after)
+	if state, err = stateAt(ctx, location); err != nil || !s.allows(state, outcome) {
+		return nil, fmt.Errorf("after the outcome %q and a later crash, the table is %v (error %q), want %v", fmt.Sprint(outcome), state, fmt.Sprint(err), s.after)
 	}
 	return t.calls, s.harm(ctx, location, state)
 }

@@ -16,7 +16,7 @@ import (
 type simulationModel struct {
 	versions     []modelVersion // up to the last round
 	deeds        []*deed        // of this round
-	acknowledged int64          // the highest version that an actor was told it had committed
+	acknowledged int64          // the highest version that an actor was told has its write
 	loaded       int64          // the highest batch that one was told is in
 	earliest     int64          // that the log holds
 	nextID       int64
@@ -50,7 +50,7 @@ type deed struct {
 func (m *simulationModel) record(d *deed) {
 	m.deeds = append(m.deeds, d)
 	if d.err == nil {
-		if m.loaded = max(m.loaded, d.batch); d.commits {
+		if m.loaded = max(m.loaded, d.batch); d.commits || d.batch > 0 {
 			m.acknowledged = max(m.acknowledged, d.version)
 		}
 	}
@@ -112,7 +112,7 @@ func (s *schedule) audit() error {
 		s.totals.count(d)
 	}
 	s.totals.commits += len(commits)
-	m.deeds, m.loaded = nil, min(m.loaded, m.versions[latest].loaded)
+	m.deeds = nil
 
 	earliest, _, err := t.Log().Retained(s.ctx)
 	if earliest > m.earliest {

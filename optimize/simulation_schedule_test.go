@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/siltlake/silt/table"
+	"github.com/siltlake/silt/txlog/store"
 	"github.com/siltlake/silt/txlog/store/faulty"
 )
 
@@ -198,6 +199,9 @@ func (s *schedule) release(last *actor) *actor {
 	call := s.pending[i]
 	s.pending = slices.Delete(s.pending, i, i+1)
 	s.totals.calls++
+	if call.Op == faulty.PutIfAbsent && errorOf(must(store.Open(s.ctx, s.machine.Location())).Stat(s.ctx, call.Name)) == nil {
+		s.totals.races++
+	}
 	fault, stall := s.chooseFault(call)
 	if *traceCalls {
 		s.logf("  %d: %s %s", call.actor.id, call.Op, call.Name)

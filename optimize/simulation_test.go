@@ -27,8 +27,8 @@ var (
 
 // simulationTotals show that the schedules do what they are meant to.
 type simulationTotals struct {
-	schedules, operations, calls, commits, conflicts, unknown int
-	faults, kills, crashes, cleanups, vacuumed                int
+	schedules, operations, calls, commits, races, conflicts, unknown int
+	faults, kills, crashes, cleanups, vacuumed                       int
 }
 
 func (t *simulationTotals) count(d *deed) {
@@ -43,7 +43,7 @@ func (t *simulationTotals) count(d *deed) {
 
 func (t *simulationTotals) add(o simulationTotals) {
 	*t = simulationTotals{
-		t.schedules + 1, t.operations + o.operations, t.calls + o.calls, t.commits + o.commits, t.conflicts + o.conflicts, t.unknown + o.unknown,
+		t.schedules + 1, t.operations + o.operations, t.calls + o.calls, t.commits + o.commits, t.races + o.races, t.conflicts + o.conflicts, t.unknown + o.unknown,
 		t.faults + o.faults, t.kills + o.kills, t.crashes + o.crashes, t.cleanups + o.cleanups, t.vacuumed + o.vacuumed,
 	}
 }
@@ -87,6 +87,21 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
+// TestSimulationReplays allows for a few schedules that differ, since the order of files can
+// follow their random names.
+func TestSimulationReplays(t *testing.T) {
+	const seeds = 30
+	same := 0
+	for seed := range uint64(seeds) {
+		if must(simulate(t, seed, "faulty")).totals == must(simulate(t, seed, "faulty")).totals {
+			same++
+		}
+	}
+	if t.Logf("%d of %d schedules went the same way twice", same, seeds); same < seeds/2 {
+		t.Fail()
+	}
+}
+
 // A lyingStore breaks the contract of PutIfAbsent, by what it makes of the error from an honest one.
 type lyingStore struct {
 	store.Store
@@ -96,6 +111,10 @@ type lyingStore struct {
 type putLie func(ctx context.Context, s store.Store, name string, content io.WriterTo, err error) error
 
 func (s lyingStore) Distant() bool { return store.IsDistant(s.Store) }
+
+func (s lyingStore) SyncFolder(ctx context.Context, dir string) error {
+	return store.SyncFolder(ctx, s.Store, dir)
+}
 
 func (s lyingStore) PutIfAbsent(ctx context.Context, name string, content io.WriterTo) error {
 	var data strings.Builder
@@ -110,7 +129,7 @@ func (s lyingStore) PutIfAbsent(ctx context.Context, name string, content io.Wri
 
 // A forgetfulStore writes data through another handle than its commits, which so do not wait for it.
 type forgetfulStore struct {
-	store.Store
+	lyingStore
 	data store.Store
 }
 
@@ -119,6 +138,7 @@ func (s forgetfulStore) Create(ctx context.Context, name string) (store.Writer, 
 }
 
 func TestSimulationCatchesPlantedFaults(t *testing.T) {
+	honest := func(_ context.Context, _ store.Store, _ string, _ io.WriterTo, err error) error { return err }
 	lying := func(lie putLie) func(s, other store.Store) store.Store {
 		return func(s, _ store.Store) store.Store { return lyingStore{s, lie} }
 	}
@@ -138,7 +158,8 @@ func TestSimulationCatchesPlantedFaults(t *testing.T) {
 			}
 			return err
 		})},
-		{"acknowledges-before-the-data-is-durable", "unreadable", func(s, other store.Store) store.Store { return forgetfulStore{s, other} }},
+		{"acknowledges-before-the-data-is-durable", "unreadable", func(s, other store.Store) store.Store { return forgetfulStore{lyingStore{s, honest}, other} }},
+		{"never-syncs-a-folder", "a commit is lost", func(s, _ store.Store) store.Store { return struct{ store.Store }{s} }},
 		{"denies-a-put-that-landed", "despite the error", lying(func(_ context.Context, _ store.Store, _ string, _ io.WriterTo, err error) error {
 			if errors.Is(err, fs.ErrExist) {
 				return err

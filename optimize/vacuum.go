@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"strconv"
@@ -28,7 +29,7 @@ const (
 	// it may belong to a write that has yet to commit.
 	strayFloor = 24 * time.Hour
 
-	vacuumTries      = 5                // at a commit that loses to changes of the table's metadata
+	vacuumTries      = 5                // that lose to log cleanup, or to changes of the table's metadata
 	vacuumEndTimeout = 30 * time.Second // for recording the end, although the caller has cancelled
 )
 
@@ -73,7 +74,9 @@ func Vacuum(ctx context.Context, t *table.Table, opts VacuumOptions) (VacuumResu
 	}
 	for try := 1; ; try++ {
 		v := &vacuum{log: t.Log(), store: t.Log().Store(), opts: opts, now: time.Now()}
-		if err := v.plan(ctx); err != nil {
+		if err := v.plan(ctx); cleanedAway(err) && try < vacuumTries {
+			continue
+		} else if err != nil {
 			return VacuumResult{}, err
 		}
 		if opts.DryRun {
@@ -96,6 +99,12 @@ func Vacuum(ctx context.Context, t *table.Table, opts VacuumOptions) (VacuumResu
 		res.Maintenance = errors.Join(started.Maintenance, ended.Maintenance)
 		return res, errors.Join(err, endErr)
 	}
+}
+
+// cleanedAway reports whether log cleanup may have deleted what a plan was about to read.
+func cleanedAway(err error) bool {
+	_, gone := errors.AsType[*txlog.VersionError](err)
+	return gone || errors.Is(err, fs.ErrNotExist) || errors.Is(err, txlog.ErrStale)
 }
 
 var errNothingToDelete = errors.New("nothing to delete")

@@ -122,6 +122,9 @@ func (tx *Tx) run(ctx context.Context, f func(*Tx) error) (res Result, err error
 		return Result{}, err
 	}
 	if tx.replayedIn(tx.base) {
+		if err := tx.table.log.Sync(ctx); err != nil {
+			return Result{}, err
+		}
 		return Result{Version: tx.base.Version(), Replayed: true}, nil
 	}
 	committing := false

@@ -35,7 +35,7 @@ type Audit struct {
 // A file that the store fails to deliver counts as unreadable, so the caller must watch the store
 // for faults.
 func (l *Log) Audit(ctx context.Context) (*Audit, error) {
-	a := &auditor{log: l, Audit: Audit{Changes: map[int64][]CDC{}}, files: map[int64][]logFile{}}
+	a := &auditor{log: l, Audit: Audit{Changes: map[int64][]CDC{}}, files: map[int64][]logFile{}, superseded: map[int]int64{}}
 	hint, err := l.readFile(ctx, hintName) // first, so that the listing has what it names
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -55,6 +55,7 @@ func (l *Log) Audit(ctx context.Context) (*Audit, error) {
 	if a.overtaken {
 		return nil, errLogMoved
 	}
+	a.excuseExpired()
 	return &a.Audit, ctx.Err()
 }
 
@@ -68,6 +69,9 @@ type auditor struct {
 	log       *Log
 	files     map[int64][]logFile // by version, even those that readers pass over
 	overtaken bool                // a file that was listed has gone
+
+	// superseded has, by index in Problems, the version from which a checkpoint makes up for it.
+	superseded map[int]int64
 
 	model     *logModel // nil while the files so far do not make a version
 	timestamp int64     // in-commit, of the version before; 0 if none
@@ -178,7 +182,25 @@ func (a *auditor) auditGap(before logFile, next int64) {
 	if name := commitName(before.version + 1); covered && time.Since(before.ModTime) > props.LogRetention() {
 		a.leftover(MissingCommit, name, detail, "the earlier ones have expired, and log cleanup deletes them")
 	} else {
+		a.superseded[len(a.Problems)] = next - 1
 		a.damage(MissingCommit, name, detail, fromBackup)
+	}
+}
+
+// excuseExpired allows for a crash that undid only some of a cleanup's deletes. What that leaves
+// may be too little to tell the retention by, so this goes by the latest version's.
+func (a *auditor) excuseExpired() {
+	if a.Snapshot == nil {
+		return
+	}
+	retention := a.Snapshot.metadata.Configuration.LogRetention()
+	for i, version := range a.superseded {
+		if slices.ContainsFunc(a.checkpoints, func(c *checkpoint) bool {
+			at, held := a.find(c.version)
+			return c.version >= version && held && time.Since(a.commits[at].ModTime) > retention
+		}) {
+			a.Problems[i].Harmless, a.Problems[i].NextStep = true, "its version has expired, and log cleanup deletes what is left"
+		}
 	}
 }
 

@@ -48,6 +48,7 @@ func (a *auditor) auditCheckpoints(ctx context.Context, version int64) {
 		if a.modelAt(version) != nil {
 			a.leftover(BadCheckpoint, p.File, p.Detail, passedOver)
 		} else {
+			a.superseded[len(a.Problems)] = version + 1
 			a.damage(BadCheckpoint, p.File, p.Detail, "the commits before it are gone, so "+fromBackup)
 		}
 	}

@@ -53,6 +53,9 @@ func (l *Log) cleanUp(ctx context.Context, s *Snapshot, now time.Time) error {
 		if _, err := l.verify(ctx, c); err != nil {
 			continue
 		}
+		if err := l.Sync(ctx); err != nil {
+			return err
+		}
 		// Oldest first: a handle takes its own commit's presence to vouch for later ones.
 		for _, f := range doomed {
 			if err := l.store.Delete(ctx, f.Name); err != nil {

@@ -53,7 +53,7 @@ func (l *Log) Commit(ctx context.Context, base *Snapshot, tx Transaction) (Resul
 	c.readVersion = c.prev.version
 	if tx.App != nil && base != nil {
 		if version, ok := base.AppVersion(tx.App.AppID); ok && version >= tx.App.Version {
-			return Result{Snapshot: base, Replayed: true}, nil
+			return l.replayed(ctx, base)
 		}
 	}
 	for attempt := 0; ; attempt++ {
@@ -70,6 +70,17 @@ func (l *Log) Commit(ctx context.Context, base *Snapshot, tx Transaction) (Resul
 			return Result{}, err
 		}
 	}
+}
+
+// Sync makes the commits that the log shows durable. It is for vouching for one that another call
+// made, whose writer may have died before it reached the disk.
+func (l *Log) Sync(ctx context.Context) error { return store.SyncFolder(ctx, l.store, logDir) }
+
+func (l *Log) replayed(ctx context.Context, s *Snapshot) (Result, error) {
+	if err := l.Sync(ctx); err != nil {
+		return Result{}, err
+	}
+	return Result{Snapshot: s, Replayed: true}, nil
 }
 
 var errLostRace = errors.New("another commit took the version")
@@ -95,7 +106,7 @@ func (c *committer) try(ctx context.Context) (Result, error) {
 	if replayed, err := c.rebase(ctx); err != nil {
 		return Result{}, err
 	} else if replayed {
-		return Result{Snapshot: c.prev, Replayed: true}, nil
+		return l.replayed(ctx, c.prev)
 	}
 
 	if c.tx.Prepare != nil {
@@ -236,10 +247,12 @@ func (l *Log) put(ctx context.Context, e entry, data []byte) error {
 		found, readErr := l.readHead(readCtx, e)
 		cancel()
 		if readErr == nil {
-			if found.same(e) {
-				return nil
+			if !found.same(e) {
+				return errLostRace
+			} else if err := l.Sync(context.WithoutCancel(ctx)); err != nil {
+				return fmt.Errorf("%w: version %d: %w", ErrOutcomeUnknown, e.version, err)
 			}
-			return errLostRace
+			return nil
 		}
 		open = open || !taken || !errors.Is(readErr, fs.ErrNotExist)
 		if backOff(ctx, try+2) != nil {

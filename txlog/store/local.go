@@ -213,6 +213,14 @@ func (l *local) PutIfAbsent(ctx context.Context, name string, content io.WriterT
 	return nil
 }
 
+func (l *local) SyncFolder(ctx context.Context, dir string) error {
+	prefix, err := folderPrefix(ctx, dir)
+	if err != nil {
+		return err
+	}
+	return syncFolder(filepath.Join(l.root, filepath.FromSlash(prefix)))
+}
+
 func (l *local) stage(ctx context.Context, path string, content io.WriterTo) error {
 	f, err := l.create(path)
 	if err != nil {

@@ -39,7 +39,7 @@ type Store interface {
 
 	// PutIfAbsent writes a file in one step, unless the name is taken. Before
 	// the file appears, every [Writer] closed on this store is durable; when
-	// the call succeeds, so is the file.
+	// the call succeeds, so is the file, as by [SyncFolder].
 	//
 	// An error that matches [fs.ErrExist] says that the name is taken, possibly
 	// by an earlier try of this same call. One that matches [ErrNotStored] says
@@ -64,6 +64,18 @@ type Store interface {
 func IsDistant(storeOrFile any) bool {
 	d, ok := storeOrFile.(interface{ Distant() bool })
 	return ok && d.Distant()
+}
+
+// SyncFolder makes durable the files that PutIfAbsent has shown in dir, for a caller who relies on
+// one without having seen its put succeed. A store whose files can show before they are durable
+// has a method SyncFolder(ctx, dir) error; with any other there is nothing to do.
+func SyncFolder(ctx context.Context, s Store, dir string) error {
+	if syncer, ok := s.(interface {
+		SyncFolder(context.Context, string) error
+	}); ok {
+		return syncer.SyncFolder(ctx, dir)
+	}
+	return nil
 }
 
 // File is an open file. Its methods may be called concurrently.

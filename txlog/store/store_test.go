@@ -17,6 +17,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/siltlake/silt/txlog/store"
+	"github.com/siltlake/silt/txlog/store/faulty"
 )
 
 func open(t *testing.T, location string) store.Store {
@@ -135,6 +136,13 @@ var conformance = map[string]func(*testing.T, store.Store){
 		wantContent(t, s, "log/0", strings.Repeat(string('a'+winner.Load()), 1000))
 		wantList(t, s, "log", "", "log/0")
 	},
+	"a folder can be synced": func(t *testing.T, s store.Store) {
+		check(t, s.PutIfAbsent(t.Context(), "log/0", strings.NewReader("first")))
+		for _, dir := range []string{"log/", "log", ""} {
+			check(t, store.SyncFolder(t.Context(), s, dir))
+		}
+		wantContent(t, s, "log/0", "first")
+	},
 	"put-if-absent shows no part": func(t *testing.T, s store.Store) {
 		failure := errors.New("source failed")
 		err := s.PutIfAbsent(t.Context(), "file", writerTo(func(w io.Writer) (int64, error) {
@@ -174,7 +182,12 @@ var conformance = map[string]func(*testing.T, store.Store){
 
 func TestConformance(t *testing.T) {
 	stores := map[string]func(*testing.T) store.Store{
-		"local":  func(t *testing.T) store.Store { return open(t, filepath.Join(t.TempDir(), "not", "yet")) },
+		"local": func(t *testing.T) store.Store { return open(t, filepath.Join(t.TempDir(), "not", "yet")) },
+		"faulty": func(t *testing.T) store.Store {
+			m := faulty.New(faulty.Options{})
+			t.Cleanup(m.Close)
+			return open(t, m.Location()+"/sub")
+		},
 		"memory": func(*testing.T) store.Store { return store.NewMemory() },
 		"named":  func(t *testing.T) store.Store { return open(t, store.NewMemory().Location()+"/sub/") },
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"path"
 	"slices"
 	"strings"
 
@@ -32,7 +33,7 @@ func (h *handle) Distant() bool { return h.m.distant }
 // call asks for a fault, and unless that prevents it runs effect with the machine locked.
 func (h *handle) call(ctx context.Context, op Op, name string, effect func(Fault) error) error {
 	fault, err := None, ctx.Err()
-	if !fs.ValidPath(name) || name == "." && op != List {
+	if !fs.ValidPath(name) || name == "." && op != List && op != SyncFolder {
 		err = fs.ErrInvalid
 	}
 	if p := h.process; err == nil && p != nil && p.inject != nil && p.Alive() {
@@ -193,7 +194,7 @@ func (h *handle) PutIfAbsent(ctx context.Context, name string, content io.Writer
 		if _, err := h.m.reserveLocked(buf.Len()); err != nil {
 			return because(err, store.ErrNotStored)
 		}
-		put := func() error { return h.putLocked(h.prefix+name, buf.Bytes(), fault != NotDurable) }
+		put := func() error { return h.putLocked(h.prefix+name, buf.Bytes(), fault == None) }
 		switch fault {
 		case Late:
 			h.m.late = append(h.m.late, latePut{1 + h.m.rand.IntN(maxLateness), func() { _ = put() }})
@@ -220,9 +221,16 @@ func (h *handle) putLocked(name string, data []byte, durable bool) error {
 	}
 	h.closed = nil
 	if h.m.changeLocked(name, &file{data: data, atomic: true}); durable {
-		h.m.syncFolderLocked(name)
+		h.m.syncFolderLocked(path.Dir(name))
 	}
 	return nil
+}
+
+func (h *handle) SyncFolder(ctx context.Context, dir string) error {
+	return h.call(ctx, SyncFolder, path.Clean(dir), func(Fault) error {
+		h.m.syncFolderLocked(path.Join(h.prefix, dir))
+		return nil
+	})
 }
 
 func (h *handle) Stat(ctx context.Context, name string) (info store.Info, _ error) {

@@ -200,9 +200,8 @@ func (m *Machine) changeLocked(name string, f *file) {
 	m.showLocked(name, f)
 }
 
-// syncFolderLocked makes durable the files that PutIfAbsent has shown beside name.
-func (m *Machine) syncFolderLocked(name string) {
-	dir := path.Dir(name)
+// syncFolderLocked makes durable the files that PutIfAbsent has shown in a folder.
+func (m *Machine) syncFolderLocked(dir string) {
 	for other := range m.unsynced {
 		if f := m.files[other]; f != nil && f.atomic && path.Dir(other) == dir {
 			delete(m.unsynced, other)

@@ -25,6 +25,7 @@ const (
 	Close       Op = "close" // of a writer
 	Put         Op = "put"
 	PutIfAbsent Op = "put-if-absent"
+	SyncFolder  Op = "sync"
 	Stat        Op = "stat"
 	List        Op = "list" // once for each page of a few names
 	Delete      Op = "delete"
@@ -46,11 +47,11 @@ const (
 	ReplyLost Fault = "reply lost" // it has its effect, and fails all the same
 	Torn      Fault = "torn"       // half of the bytes are read or written
 
-	// These are for PutIfAbsent alone.
+	// These are for PutIfAbsent alone. After any fault, its file is not durable until the folder is synced.
 	Dropped    Fault = "dropped"     // it has no effect, and does not say so
 	Late       Fault = "late"        // it fails, and has its effect some calls later
 	Repeated   Fault = "repeated"    // it is sent twice, and finds the name taken by itself
-	NotDurable Fault = "not durable" // the file shows, but a crash may undo it
+	NotDurable Fault = "not durable" // the file shows, and the error says that a crash may undo it
 )
 
 // maxLateness is the most calls, by any process, that overtake a late put.
