@@ -92,7 +92,7 @@ func (a *auditor) readCheckpoint(ctx context.Context, c *checkpoint) (*logModel,
 func (a *auditor) auditChecksum(ctx context.Context, version int64, commit readCommit) {
 	name := checksumName(version)
 	if !slices.ContainsFunc(a.files[version], func(f logFile) bool { return f.kind == checksumFile }) {
-		if version == a.latest() {
+		if version == a.latest() && !a.log.distant { // where the next commit may be the one to write it
 			a.leftover(BadChecksum, name, "the latest version has no checksum file", "readers do without it")
 		}
 		return

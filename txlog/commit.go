@@ -60,8 +60,6 @@ func (l *Log) Commit(ctx context.Context, base *Snapshot, tx Transaction) (Resul
 		result, err := c.try(ctx)
 		if err == nil && !result.Replayed {
 			result.Maintenance = c.maintain(ctx, result.Snapshot)
-		} else if c.checksummed != nil {
-			<-c.checksummed
 		}
 		if !errors.Is(err, errLostRace) {
 			return result, err
@@ -92,7 +90,7 @@ type committer struct {
 	readVersion int64
 	prev        *Snapshot   // the latest version that tx is known to be able to follow
 	info        *CommitInfo // of the last attempt
-	checksummed chan error  // set if the checksum is under way already
+	quick       bool        // the last attempt left its checksum to the next commit
 }
 
 func (c *committer) try(ctx context.Context) (Result, error) {
@@ -128,21 +126,21 @@ func (c *committer) try(ctx context.Context) (Result, error) {
 	if err := s.seal(); err != nil {
 		return Result{}, err
 	}
-	c.info = actions.Info
-	if err := l.put(ctx, e, data); err != nil {
-		return Result{}, err
-	}
+	c.info, c.quick = actions.Info, e.whole() && l.isFresh(c.prev)
 	if s.version == 0 {
+		if err := l.put(ctx, e, data); err != nil {
+			return Result{}, err
+		}
 		l.latest.Store(s)
 		return Result{Snapshot: s}, nil
 	}
-	if l.distant && s.totals != nil {
-		// It can do no harm even in the wrong place, since it names its commit.
-		c.checksummed = make(chan error, 1)
-		go func() { c.checksummed <- l.writeChecksum(ctx, s, actions.Info) }()
+	confirm, end := l.beside(ctx, c.prev)
+	defer end()
+	if err := l.put(ctx, e, data); err != nil {
+		return Result{}, err
 	}
 	// Had this process stalled since rebase, cleanup could have freed the name.
-	if err := l.confirm(context.WithoutCancel(ctx), c.prev); errors.Is(err, ErrStale) {
+	if err := confirm(); errors.Is(err, ErrStale) {
 		return Result{}, fmt.Errorf("%w: the log was cleaned up or replaced while version %d was written", ErrOutcomeUnknown, e.version)
 	}
 	l.remember(s)
@@ -280,8 +278,8 @@ func backOff(ctx context.Context, attempt int) error {
 func (c *committer) maintain(ctx context.Context, s *Snapshot) error {
 	// The checkpoint comes first because it counts the files, if need be.
 	err := errors.Join(c.log.checkpointIfDue(ctx, s), c.log.compactIfDue(ctx, s))
-	if c.checksummed != nil {
-		return errors.Join(err, <-c.checksummed)
+	if c.quick && s.counted.Load() == nil {
+		return err
 	}
 	return errors.Join(err, c.log.writeChecksum(ctx, s, c.info))
 }

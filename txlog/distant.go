@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"sync"
 	"time"
 
@@ -142,12 +143,49 @@ func (l *Log) advanceByListing(ctx context.Context, from *Snapshot, mode parseMo
 		moved.hint = newer.version
 		s.segment.CompareAndSwap(seg, &moved)
 	}
-	s.latestAt.Store(&began)
+	summed := slices.ContainsFunc(ls.checksums, func(f logFile) bool { return f.version == s.version })
+	s.sighting.Store(&sighting{began, summed})
 	return s, nil
+}
+
+// A sighting is a listing that ended with a snapshot's version.
+type sighting struct {
+	at     time.Time // when it began
+	summed bool      // it showed a checksum of that version
 }
 
 // isFresh reports whether s was the latest version a moment ago.
 func (l *Log) isFresh(s *Snapshot) bool {
-	at := s.latestAt.Load()
-	return at != nil && time.Since(*at) < fresh && l.latest.Load() == s
+	seen := s.sighting.Load()
+	return seen != nil && time.Since(seen.at) < fresh && l.latest.Load() == s
+}
+
+// beside returns the [Log.confirm] of prev that must follow the put of the next commit.
+//
+// In a distant store it uses the time of that put. It writes the checksum that prev's writer left,
+// and confirms early, which is as good unless the put stalls for long enough for cleanup to matter.
+func (l *Log) beside(ctx context.Context, prev *Snapshot) (confirm func() error, end func()) {
+	afterwards, seen := context.WithoutCancel(ctx), prev.sighting.Load()
+	if seen == nil {
+		return func() error { return l.confirm(afterwards, prev) }, func() {}
+	}
+	var summing sync.WaitGroup
+	if !seen.summed && prev.anchor.whole() && prev.anchor.name == commitName(prev.version) {
+		summing.Go(func() {
+			if info, err := l.commitInfo(ctx, prev.anchor); err == nil && info.EngineInfo == engineInfo {
+				_ = l.writeChecksum(ctx, prev, &info) // readers do without it
+			}
+		})
+	}
+	early, endEarly := l.expect(afterwards, prev.anchor.name)
+	confirm = func() error {
+		if time.Since(seen.at) < minLogRetention/2 {
+			return l.confirm(early, prev)
+		}
+		return l.confirm(afterwards, prev)
+	}
+	return confirm, func() {
+		endEarly()
+		summing.Wait()
+	}
 }

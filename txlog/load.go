@@ -95,14 +95,7 @@ func (s *Snapshot) readState(ctx context.Context, ls *listing, base *checkpoint,
 			s.anchor.name = base.parts[0]
 		}
 	}
-	// Without a checksum of this version, the state comes from the log itself.
-	foreseen := []string{s.anchor.name}
-	if n := len(ls.checksums); n > 0 && ls.checksums[n-1].version == s.version {
-		foreseen = append(foreseen, ls.checksums[n-1].Name)
-	} else {
-		foreseen = append(foreseen, namesOf(base, entries)...)
-	}
-	ctx, end := l.expect(ctx, foreseen...)
+	ctx, end := l.expect(ctx, append(ls.stateFiles(base, entries), s.anchor.name)...)
 	defer end()
 	var err error
 	if s.anchor, err = l.readHead(ctx, s.anchor); err != nil {
@@ -151,10 +144,15 @@ func (s *Snapshot) readState(ctx context.Context, ls *listing, base *checkpoint,
 	return nil
 }
 
-// namesOf returns the first files on the way to a version.
-func namesOf(base *checkpoint, entries []entry) (names []string) {
-	if base != nil {
-		names = append(names, base.parts[0])
+// stateFiles returns the first files from which the state at the end of some entries is likely to come.
+func (ls *listing) stateFiles(base *checkpoint, entries []entry) (names []string) {
+	n := len(ls.checksums)
+	switch {
+	case n > 0 && (base == nil || ls.checksums[n-1].version >= base.version):
+		sum := ls.checksums[n-1]
+		names, entries = []string{sum.Name, commitName(sum.version)}, entries[len(entries)-countAfter(entries, sum.version):]
+	case base != nil:
+		names = []string{base.parts[0]}
 	}
 	for _, e := range entries[:min(len(entries), maxReads)] {
 		names = append(names, e.name)

@@ -23,7 +23,7 @@ type Snapshot struct {
 	segment atomic.Pointer[segment]
 	counted atomic.Pointer[totals] // by a checkpoint, where state has none
 
-	latestAt atomic.Pointer[time.Time] // when a listing of a distant store last ended with it
+	sighting atomic.Pointer[sighting] // the last, in a distant store
 
 	pending *pending // see With
 }
