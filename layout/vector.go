@@ -123,14 +123,18 @@ func parseVector(data []byte) (*roaring64.Bitmap, error) {
 	default:
 		return nil, fmt.Errorf("its format %x is unknown", data[:4])
 	}
-	deleted := roaring64.New()
-	for i := range buckets {
+	// Buckets past the first are taken over as bytes, since a few of those can stand for billions of rows.
+	deleted, high, highs := roaring64.New(), make([]byte, 8), uint64(0)
+	for i, previous := uint32(0), int64(-1); i < buckets; i++ {
 		if len(data) < 4 {
 			return nil, errors.New("it is cut short")
 		}
 		key := i
 		if keyed {
 			key = binary.LittleEndian.Uint32(data)
+		}
+		if int64(key) <= previous {
+			return nil, errors.New("it is damaged: its buckets are out of order")
 		}
 		bucket := roaring.New()
 		n, err := bucket.ReadFrom(bytes.NewReader(data[4:]))
@@ -140,14 +144,22 @@ func parseVector(data []byte) (*roaring64.Bitmap, error) {
 		if err != nil {
 			return nil, fmt.Errorf("it is damaged: %w", err)
 		}
-		data = data[4+n:]
-		if key == 0 {
-			deleted.Or(roaring64.Roaring32AsRoaring64(bucket))
-			continue
+		switch {
+		case bucket.IsEmpty():
+		case key == 0:
+			deleted = roaring64.Roaring32AsRoaring64(bucket)
+		default:
+			high, highs = append(binary.LittleEndian.AppendUint32(high, key), data[4:4+n]...), highs+1
 		}
-		for row := range roaring.Values(bucket) {
-			deleted.Add(uint64(key)<<32 | uint64(row))
+		data, previous = data[4+n:], int64(key)
+	}
+	if highs > 0 {
+		binary.LittleEndian.PutUint64(high, highs)
+		rest := roaring64.New()
+		if err := rest.UnmarshalBinary(high); err != nil {
+			return nil, fmt.Errorf("it is damaged: %w", err)
 		}
+		deleted.Or(rest)
 	}
 	return deleted, nil
 }

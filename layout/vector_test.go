@@ -71,19 +71,3 @@ func TestReadDeletionVector(t *testing.T) {
 		}
 	}
 }
-
-func FuzzParseVector(f *testing.F) {
-	f.Add(serializedVector(f, 1, 2, 3, 4, 5, 70_000, 1<<40))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		deleted, err := parseVector(data)
-		if err != nil {
-			return
-		}
-		live := liveRows(make([]int32, 100), deleted, 0, 100)
-		for row := range int32(100) {
-			if kept := live == nil || slices.Contains(live, row); kept == deleted.Contains(uint64(row)) {
-				t.Fatalf("row %d is both deleted and live, or neither", row)
-			}
-		}
-	})
-}

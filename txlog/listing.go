@@ -85,6 +85,7 @@ type listing struct {
 	checksums   []logFile
 	checkpoints []*checkpoint // only complete ones
 	compactions map[int64][]logFile
+	empty       []logFile // checkpoints without a byte, which only errors mention
 }
 
 func (l *Log) list(ctx context.Context, from, to int64) (*listing, error) {
@@ -102,6 +103,9 @@ func (l *Log) list(ctx context.Context, from, to int64) (*listing, error) {
 		case f.kind == commitFile:
 			ls.commits = append(ls.commits, f)
 		case f.Size == 0: // left by a crash
+			if f.kind == checkpointFile {
+				ls.empty = append(ls.empty, f)
+			}
 		case f.kind == checksumFile:
 			ls.checksums = append(ls.checksums, f)
 		case f.kind == compactionFile:
@@ -176,10 +180,11 @@ func (ls *listing) plan(ctx context.Context, l *Log, version int64, avoid map[st
 			}
 		}
 		if e.version == next && !ls.has(ctx, l, next) {
-			return nil, nil, cmp.Or(ctx.Err(), error(&CorruptError{
-				File: e.name,
-				Err:  fmt.Errorf("it is missing, and no checkpoint up to version %d stands in for it", version),
-			}))
+			err := fmt.Errorf("it is missing, and no checkpoint up to version %d stands in for it", version)
+			if i := slices.IndexFunc(ls.empty, func(f logFile) bool { return next <= f.version && f.version <= version }); i >= 0 {
+				err = fmt.Errorf("%w, since %s is empty", err, ls.empty[i].Name)
+			}
+			return nil, nil, cmp.Or(ctx.Err(), error(&CorruptError{File: e.name, Err: err}))
 		}
 		entries, next = append(entries, e), e.version+1
 	}

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 	"unicode/utf8"
+
+	"github.com/siltlake/silt/internal/fuzztest"
 )
 
 func sampleActions() Actions {
@@ -62,8 +64,12 @@ func FuzzParseActions(f *testing.F) {
 			s.skip(0)
 			check(t, s.err)
 		}
-		_, _ = parseActions(data, stateOnly)
-		first, err := parseActions(data, everything)
+		var first *chunk
+		var err error
+		fuzztest.Bounded(t, len(data), func() {
+			_, _ = parseActions(data, stateOnly)
+			first, err = parseActions(data, everything)
+		})
 		if err != nil || !utf8.Valid(data) {
 			return
 		}

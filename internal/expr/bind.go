@@ -22,9 +22,15 @@ type binder struct {
 	Scope
 	args []any
 	used int // how many ? markers it has met
+
+	// LIKE ANY and LIKE ALL share one operand among their patterns.
+	subjects map[sqlparse.Expr]*node
 }
 
 func (b *binder) bind(e sqlparse.Expr) (*node, error) {
+	if n, ok := b.subjects[e]; ok {
+		return n, nil
+	}
 	n, err := b.bindKind(e)
 	if err == nil && n.size > maxNodes {
 		err = errorf("EXPRESSION_TOO_COMPLEX", "the expression expands to more than %d operations", maxNodes)

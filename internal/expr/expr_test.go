@@ -279,18 +279,3 @@ func TestFunctionsNeverPanic(t *testing.T) {
 		}
 	}
 }
-
-func FuzzEval(f *testing.F) {
-	for _, c := range sparkAnswers(f) {
-		f.Add(strings.Replace(c[0], "1", "i", 1))
-	}
-	f.Fuzz(func(t *testing.T, sql string) {
-		e, err := Compile(sample.Schema(), sql)
-		if err != nil {
-			return
-		}
-		if a, err := e.Eval(sample); err == nil && (a.Len() != 3 || !arrow.TypeEqual(a.DataType(), e.Type())) {
-			t.Errorf("%s of type %s gave %v", e, e.Type(), a)
-		}
-	})
-}

@@ -2,10 +2,13 @@ package expr
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"strings"
 	"sync/atomic"
 	"unicode/utf8"
+
+	"github.com/siltlake/silt/internal/arrays"
 )
 
 // compiled returns compile with a memory of its last result, since a pattern is
@@ -215,8 +218,23 @@ func regexpReplace(name string, args []*node) (*node, error) {
 		if err != nil {
 			return "", err
 		}
+		checkGrowth(re, s, replacement)
 		return re.ReplaceAllString(s, replacement), nil
 	}), args, text)
+}
+
+// checkGrowth refuses a replacement whose result may be too large, before it is
+// allocated. It takes each group for as long as the whole match.
+func checkGrowth(re *regexp.Regexp, s, template string) {
+	if (len(s)+1)*(len(template)+1) <= math.MaxInt32 {
+		return
+	}
+	size, groups := 0, strings.Count(template, "${")
+	re.ReplaceAllStringFunc(s, func(match string) string {
+		size += len(template) + groups*len(match)
+		arrays.Offset(size)
+		return ""
+	})
 }
 
 // goTemplate translates a replacement in Java's syntax, where $1x is group 1 and

@@ -5,6 +5,7 @@ import (
 	"crypto/sha512"
 	"encoding/hex"
 	"hash"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -135,7 +136,20 @@ func replace(s, old, replacement string) string {
 	if old == "" {
 		return s
 	}
+	if growth := len(replacement) - len(old); len(s)*(1+growth) > math.MaxInt32 {
+		arrays.Offset(len(s) + strings.Count(s, old)*growth)
+	}
 	return strings.ReplaceAll(s, old, replacement)
+}
+
+// joined is [strings.Join], but refuses a result that is too large before it allocates.
+func joined(pieces []string, separator string) string {
+	size := len(separator) * (len(pieces) - 1)
+	for _, piece := range pieces {
+		size += len(piece)
+	}
+	arrays.Offset(size)
+	return strings.Join(pieces, separator)
 }
 
 func splitPart(s, separator string, n int64) (string, error) {
@@ -171,7 +185,7 @@ func concat(args []*node) (*node, error) {
 			for i, v := range vectors {
 				pieces[i] = v.at(row)
 			}
-			return strings.Join(pieces, ""), nil
+			return joined(pieces, ""), nil
 		})
 	}, args, t)
 }
@@ -190,7 +204,7 @@ func concatWith(name string, args []*node) (*node, error) {
 					return "", errNull
 				}
 			}
-			return strings.Join(pieces[1:], pieces[0]), nil
+			return joined(pieces[1:], pieces[0]), nil
 		})
 	}, args, text)
 }

@@ -232,6 +232,12 @@ func (b *binder) call(name string, operands []sqlparse.Expr) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
+	if name == "like" || name == "ilike" {
+		if b.subjects == nil {
+			b.subjects = map[sqlparse.Expr]*node{}
+		}
+		b.subjects[operands[0]] = args[0]
+	}
 	for _, value := range f.defaults[min(len(args)-f.fewest, len(f.defaults)):] {
 		n, err := parameter(value)
 		if err != nil {

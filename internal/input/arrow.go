@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -14,6 +15,12 @@ import (
 
 // maxBatchBytes bounds what an Arrow file can make its reader allocate at once.
 const maxBatchBytes = 4 << 30
+
+// maxExpansion is more than either of Arrow's codecs can make of a byte.
+const maxExpansion = 1 << 15
+
+// maxBatchRows bounds a batch of nulls, whose rows take no bytes at all.
+const maxBatchRows = math.MaxInt32
 
 var (
 	// The format lets a stream simply stop, but writers mark its end. Without the
@@ -25,7 +32,12 @@ var (
 
 // arrowOptions are for an input of at most size bytes.
 func arrowOptions(size int64) []ipc.Option {
-	return []ipc.Option{ipc.WithBodySizeLimit(min(size, maxBatchBytes)), ipc.WithAllocator(boundedAllocator{memory.DefaultAllocator})}
+	size = min(size, maxBatchBytes)
+	return []ipc.Option{
+		ipc.WithMetadataSizeLimit(min(size, maxSchemaBytes)),
+		ipc.WithBodySizeLimit(size),
+		ipc.WithAllocator(boundedAllocator{memory.DefaultAllocator, min(size*maxExpansion, maxBatchBytes)}),
+	}
 }
 
 func openArrowFile(f ipc.ReadAtSeeker, size int64) (_ contents, err error) {
@@ -88,6 +100,9 @@ func arrowContents(schema *arrow.Schema, read func() (arrow.RecordBatch, error))
 		if err != nil {
 			return nil, err
 		}
+		if b.NumRows() < 0 || b.NumRows() > maxBatchRows {
+			return nil, fmt.Errorf("a batch of %d rows is over the limit of %d", b.NumRows(), maxBatchRows)
+		}
 		for _, column := range b.Columns() {
 			completeNulls(column.Data())
 		}
@@ -109,7 +124,7 @@ func contain(err *error) {
 		*err = fmt.Errorf("%v", r)
 	}
 	switch {
-	case *err == nil, errors.Is(*err, errTrailing):
+	case *err == nil, errors.Is(*err, errTrailing), errors.Is(*err, errSchemaDepth):
 	case errors.Is(*err, errCutShort):
 		*err = errCutShort
 	default:
@@ -130,19 +145,22 @@ func (r mustEnd) Read(p []byte) (int, error) {
 
 // boundedAllocator panics, which can be recovered from, where believing a
 // damaged length would end the process.
-type boundedAllocator struct{ memory.Allocator }
+type boundedAllocator struct {
+	memory.Allocator
+	limit int64
+}
 
 func (a boundedAllocator) Allocate(size int) []byte {
-	return a.Allocator.Allocate(bounded(size))
+	return a.Allocator.Allocate(a.bounded(size))
 }
 
 func (a boundedAllocator) Reallocate(size int, b []byte) []byte {
-	return a.Allocator.Reallocate(bounded(size), b)
+	return a.Allocator.Reallocate(a.bounded(size), b)
 }
 
-func bounded(size int) int {
-	if int64(size) > maxBatchBytes {
-		panic(fmt.Errorf("a buffer of %d bytes is over the limit of 4 GiB", size))
+func (a boundedAllocator) bounded(size int) int {
+	if int64(size) > a.limit {
+		panic(fmt.Errorf("a buffer of %d bytes is over the limit of 4 GiB, or more than the input can hold", size))
 	}
 	return size
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 
 	flatbuffers "github.com/google/flatbuffers/go"
@@ -13,7 +14,10 @@ import (
 // so one damaged byte can exhaust memory, which no recover catches. This file
 // checks those counts first. Like the library, it panics on a wild offset.
 
-const maxSchemaBytes = 64 << 20
+const (
+	maxSchemaBytes = 64 << 20
+	maxSchemaDepth = 64 // the library reads no batch that is deeper, but recurses through any schema
+)
 
 // Places in the vtables of Arrow's flatbuffers.
 const (
@@ -22,11 +26,18 @@ const (
 	rootMetadata   = 12 // of a footer or a message
 	schemaFields   = 6
 	schemaMetadata = 8
+	fieldName      = 4
 	fieldChildren  = 14
 	fieldMetadata  = 16
+	pairKey        = 4
+	pairValue      = 6
 )
 
-var errSchema = errors.New("its schema is malformed")
+var (
+	errSchema      = errors.New("its schema is malformed")
+	errSchemaSize  = fmt.Errorf("its schema is over the limit of %d MiB", maxSchemaBytes>>20)
+	errSchemaDepth = fmt.Errorf("its schema is nested more than %d deep", maxSchemaDepth)
+)
 
 // checkFileSchema checks the footer, which its length and the magic follow.
 func checkFileSchema(f io.ReaderAt, size int64) error {
@@ -52,12 +63,13 @@ func checkStreamSchema(r io.Reader) (io.Reader, error) {
 
 func checkSchema(r io.Reader, length uint32, slot flatbuffers.VOffsetT) error {
 	if length > maxSchemaBytes {
-		return errSchema
+		return errSchemaSize
 	}
-	buf := make([]byte, length)
-	if _, err := io.ReadFull(r, buf); err != nil {
+	var read bytes.Buffer
+	if _, err := io.CopyN(&read, r, int64(length)); err != nil {
 		return err
 	}
+	buf := read.Bytes()
 	room := int64(length / 4) // each entry of a vector takes four bytes
 	entries := func(t flatbuffers.Table, slot flatbuffers.VOffsetT) (tables []flatbuffers.Table) {
 		at := flatbuffers.UOffsetT(t.Offset(slot))
@@ -75,14 +87,37 @@ func checkSchema(r io.Reader, length uint32, slot flatbuffers.VOffsetT) error {
 	}
 	root := flatbuffers.Table{Bytes: buf, Pos: flatbuffers.GetUOffsetT(buf)}
 	schema := flatbuffers.Table{Bytes: buf, Pos: root.Indirect(root.Pos + flatbuffers.UOffsetT(root.Offset(slot)))}
-	entries(root, rootMetadata)
-	entries(schema, schemaMetadata)
-	for fields := entries(schema, schemaFields); len(fields) > 0; fields = fields[1:] {
-		entries(fields[0], fieldMetadata)
-		fields = append(fields, entries(fields[0], fieldChildren)...)
+	copied := 0 // entries may share a string, but the library copies it for each
+	count := func(t flatbuffers.Table, slot flatbuffers.VOffsetT) {
+		if at := flatbuffers.UOffsetT(t.Offset(slot)); at != 0 {
+			copied += len(t.ByteVector(t.Pos + at))
+		}
 	}
-	if room < 0 {
+	metadata := func(t flatbuffers.Table, slot flatbuffers.VOffsetT) {
+		for _, pair := range entries(t, slot) {
+			count(pair, pairKey)
+			count(pair, pairValue)
+		}
+	}
+	metadata(root, rootMetadata)
+	metadata(schema, schemaMetadata)
+	for depth, fields := 1, entries(schema, schemaFields); len(fields) > 0; depth++ {
+		if depth > maxSchemaDepth {
+			return errSchemaDepth
+		}
+		var children []flatbuffers.Table
+		for _, field := range fields {
+			count(field, fieldName)
+			metadata(field, fieldMetadata)
+			children = append(children, entries(field, fieldChildren)...)
+		}
+		fields = children
+	}
+	switch {
+	case room < 0:
 		return errSchema
+	case copied > maxSchemaBytes:
+		return errSchemaSize
 	}
 	return nil
 }

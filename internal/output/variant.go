@@ -24,6 +24,9 @@ func jsonVariant(a *array.Struct) appender {
 		var v variant.Value
 		names, err := variant.DecodeMetadata(metadata.Value(i))
 		if err == nil {
+			_, err = checkVariant(value.Value(i), 0, value.ValueLen(i))
+		}
+		if err == nil {
 			v, err = variant.Decode(names, value.Value(i))
 		}
 		if err != nil {

@@ -190,6 +190,9 @@ func (s *pageSource) body(prefix int, compressed bool) (head, rest []byte, err e
 	if !compressed || s.meta.Meta.Codec == format.Uncompressed || len(rest) == 0 {
 		return head, rest, nil
 	}
+	if !mayExpand(s.meta.Meta.Codec, len(rest), int(h.UncompressedSize)-prefix) {
+		return nil, nil, damaged("a page of %d bytes claims to expand to %d", size, h.UncompressedSize)
+	}
 	out := s.decompressed.sized(int(h.UncompressedSize) - prefix)
 	return head, out, decompress(s.meta.Meta.Codec, out, rest)
 }
@@ -206,6 +209,9 @@ func (s *pageSource) readDictionary(into *pageValues) error {
 	n := int(s.header.Dictionary.NumValues)
 	if s.header.Type != format.DictionaryPage || n < 0 || n > 8*int(s.header.UncompressedSize) {
 		return damaged("a page refers to a dictionary that is not there")
+	}
+	if n > maxPageValues {
+		return overLimit("the number of values in a page", int64(n), maxPageValues)
 	}
 	_, body, err := s.body(0, true)
 	if err != nil {

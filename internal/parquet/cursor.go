@@ -114,7 +114,8 @@ func (c *cursor) seek(row, last int) error {
 		if err := c.nextPage(c.rowsSeen); err != nil {
 			return err
 		}
-		if p.continues || p.end != s.pageEnd(c.pages, i) {
+		strayed := i+1 < len(c.pages) && s.offset > c.pages[i+1].Offset // past a header with a damaged type
+		if strayed || p.continues || p.end != s.pageEnd(c.pages, i) {
 			return damaged("page %d does not hold the rows that the offset index says", i)
 		}
 		return nil
@@ -151,6 +152,9 @@ func (c *cursor) nextPage(row int) error {
 		}
 		if n < 0 || n > remaining {
 			return damaged("a page claims %d values where %d are left", n, remaining)
+		}
+		if n > maxPageValues {
+			return overLimit("the number of values in a page", int64(n), maxPageValues)
 		}
 		c.levelsSeen += n
 		if s.rep == 0 && c.rowsSeen+n <= row {
@@ -191,6 +195,9 @@ func (c *cursor) take(rows Rows) error {
 		return c.out.addPicks(p, rows.Picks, int32(rows.Start-p.start))
 	case rows.Picks == nil:
 		from, to := c.takeLevels(rows.Span)
+		if c.out.levels > maxPageValues {
+			return errBatchTooLarge
+		}
 		return c.out.addRange(p, from, to)
 	}
 
@@ -217,6 +224,9 @@ func (c *cursor) take(rows Rows) error {
 		for from, to := c.takeLevels(run); from < to; from, n = from+1, n+1 {
 			indices[n] = int32(from)
 		}
+	}
+	if c.out.levels > maxPageValues {
+		return errBatchTooLarge
 	}
 	return c.out.addPicks(p, indices[:n], 0)
 }

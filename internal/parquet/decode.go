@@ -2,7 +2,6 @@ package parquet
 
 import (
 	"encoding/binary"
-	"fmt"
 	"math/bits"
 
 	"github.com/parquet-go/bitpack"
@@ -41,6 +40,9 @@ func (v *pageValues) decode(l *leaf, encoding format.Encoding, src []byte, n int
 		return nil
 	}
 	width := l.storedWidth()
+	if size := int64(n) * int64(max(width, l.width)); size > maxPageSize {
+		return overLimit("the decoded size of a page", size, maxPageSize)
+	}
 	var err error
 	switch {
 	case l.Type.V == format.Boolean:
@@ -85,7 +87,7 @@ func (v *pageValues) decodeFixed(encoding format.Encoding, src []byte, width int
 			return damaged("%d bytes do not hold %d values", len(src), v.n)
 		}
 		src = src[:v.n*width]
-	} else if err := checkDeltaCount(encoding, src, v.n); err != nil {
+	} else if src, err = checkDelta(encoding, src, v.n, width); err != nil {
 		return err
 	}
 	if encoding == format.Plain {
@@ -118,7 +120,7 @@ func (v *pageValues) decodeByteArrays(encoding format.Encoding, src []byte) (err
 	if encoding == format.Plain {
 		return v.indexPlain(src)
 	}
-	if err := checkDeltaCount(encoding, src, v.n); err != nil {
+	if src, err = checkDelta(encoding, src, v.n, 0); err != nil {
 		return err
 	}
 	dst, offsets := v.decoded.sized(2*len(src)), sized[uint32](&v.offsetBuf, v.n+1)
@@ -158,26 +160,6 @@ func (v *pageValues) indexPlain(src []byte) error {
 	}
 	offsets[v.n] = uint32(at)
 	v.data, v.offsets, v.gap, v.longest = src, offsets, 4, longest
-	return nil
-}
-
-// checkDeltaCount compares the count in a delta header with the page's, since
-// the library allocates for whatever the header says.
-func checkDeltaCount(encoding format.Encoding, src []byte, n int) error {
-	switch encoding {
-	case format.DeltaBinaryPacked, format.DeltaLengthByteArray, format.DeltaByteArray:
-	default:
-		return fmt.Errorf("the encoding %s is not supported; rewrite the file with the plain or dictionary encoding", encoding)
-	}
-	var count uint64
-	for range 3 { // block size, miniblocks, count
-		var size int
-		count, size = binary.Uvarint(src)
-		src = src[max(size, 0):]
-	}
-	if count != uint64(n) {
-		return damaged("%s page has %d values, not %d", encoding, count, n)
-	}
 	return nil
 }
 

@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	tailSize      = 64 << 10 // one read covers the footer of most files, and all of a small one
-	maxFooterSize = 256 << 20
+	tailSize = 64 << 10 // one read covers the footer of most files, and all of a small one
 
 	// slack is the spare capacity after every buffer of encoded bytes, which
 	// lets loops load and copy in whole words.
@@ -80,8 +79,8 @@ func Open(r io.ReaderAt, size int64) (_ *File, err error) {
 	}
 	f.starts = make([]int64, len(f.footer.RowGroups)+1)
 	for i, g := range f.footer.RowGroups {
-		if len(g.Columns) != columns || g.NumRows < 0 {
-			return nil, damaged("row group %d has %d rows and %d of %d columns", i, g.NumRows, len(g.Columns), columns)
+		if err := g.check(columns); err != nil {
+			return nil, fmt.Errorf("row group %d: %w", i, err)
 		}
 		f.starts[i+1] = f.starts[i] + g.NumRows
 	}
@@ -160,7 +159,7 @@ func (f *File) fill(b []byte, offset int64) error {
 }
 
 func (f *File) decodeAt(offset, n int64, v any) error {
-	b, err := f.bytesAt(offset, n)
+	b, err := f.unsealed(offset, n)
 	if err != nil {
 		return err
 	}

@@ -1,9 +1,6 @@
 package parquet
 
 import (
-	"io"
-	"sync"
-
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 )
@@ -90,43 +87,4 @@ func (f *footer) lookup(key string) (string, bool) {
 		}
 	}
 	return "", false
-}
-
-// A thriftReader refuses a list that is longer than its input, before the
-// decoder allocates for it.
-type thriftReader struct {
-	thriftBytes
-	size    int
-	decoder *thrift.Decoder
-}
-
-type thriftBytes interface {
-	thrift.BytesReader
-	Discard(n int) (int, error) // the decoder needs it to skip a field
-}
-
-func (r *thriftReader) ReadList() (thrift.List, error) {
-	l, err := r.thriftBytes.ReadList()
-	if err == nil && int(l.Size) > r.size-r.BytesRead() {
-		err = io.ErrUnexpectedEOF
-	}
-	return l, err
-}
-
-var thriftReaders = sync.Pool{New: func() any {
-	r := &thriftReader{thriftBytes: new(thrift.CompactProtocol).NewReaderFromBytes(nil).(thriftBytes)}
-	r.decoder = thrift.NewDecoder(r)
-	return r
-}}
-
-// decodeThrift fills v from the start of b, which v's strings and slices then
-// alias, and returns the number of bytes that it used.
-func decodeThrift(b []byte, v any) (int, error) {
-	r := thriftReaders.Get().(*thriftReader)
-	defer thriftReaders.Put(r)
-	r.ResetBytes(b)
-	defer r.ResetBytes(nil)
-	r.size = len(b)
-	err := r.decoder.Decode(v)
-	return r.BytesRead(), err
 }

@@ -1,7 +1,7 @@
 package parquet
 
 import (
-	"errors"
+	"fmt"
 	"math"
 	"unsafe"
 
@@ -12,7 +12,7 @@ import (
 // The footer cannot predict their size when a dictionary holds them.
 const maxBatchBytes = 64 << 20
 
-var errBatchTooLarge = errors.New("the strings of one row exceed 2 GiB")
+var errBatchTooLarge = fmt.Errorf("one row is over the limit of 2 GiB of strings, or of %d values", maxPageValues)
 
 // gathered holds the levels and the non-null values of one leaf for one batch.
 type gathered struct {

@@ -8,8 +8,8 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 )
 
-// maxSchemaDepth bounds recursion, and keeps levels within seven bits.
-const maxSchemaDepth = 120
+// maxPathPrefix keeps a long name from being copied for each field below it.
+const maxPathPrefix = 512
 
 type nodeKind uint8
 
@@ -63,7 +63,7 @@ func parseSchema(elements []format.SchemaElement) (root *node, columns int, err 
 				columns++
 				return n, nil
 			}
-			prefix = n.path + "."
+			prefix = n.path[:min(len(n.path), maxPathPrefix)] + "."
 		}
 		for range n.NumChildren.V {
 			child, err := parse(prefix, depth+1)

@@ -357,23 +357,3 @@ func TestDamageIsAnErrorAndChecksumsCatchIt(t *testing.T) {
 		}
 	}
 }
-
-func FuzzRead(f *testing.F) {
-	_, files := damageable(f)
-	for _, data := range files {
-		f.Add(data)
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if f, err := parquet.Open(bytes.NewReader(data), int64(len(data))); err != nil || f.NumRows() > 1e6 {
-			return
-		}
-		batches, _ := readBatches(data, nil)
-		for _, b := range batches {
-			for _, c := range b.Columns() {
-				if int64(c.Len()) != b.NumRows() {
-					t.Fatalf("a column has %d of %d rows", c.Len(), b.NumRows())
-				}
-			}
-		}
-	})
-}

@@ -13,6 +13,7 @@ const (
 
 	// Wide rows make shorter batches, of about this many bytes.
 	batchBytes = 8 << 20
+	maxBatches = 1 << 16 // about, in a row group, whatever size it claims
 
 	// A part ends after minPartRows where a page ends in every column. Failing
 	// that, it runs to maxPartRows, so that few pages are decoded twice.
@@ -60,7 +61,7 @@ func (g *RowGroup) Split(spans ...Span) ([]*Part, error) {
 			heaviest = c
 		}
 	}
-	rowsPerBatch := int(min(max(batchBytes/(size/int64(max(g.rows, 1))+1), 1), MaxBatchRows))
+	rowsPerBatch := int(min(max(batchBytes/(size/int64(max(g.rows, 1))+1), int64(g.rows/maxBatches+1)), MaxBatchRows))
 	var pages []format.PageLocation
 	if heaviest != nil {
 		var err error

@@ -51,6 +51,9 @@ func (w *Writer) writeFooter() {
 			chunk.describe(&group.Columns[j].MetaData, &columns[j], w.codec.id)
 			group.TotalByteSize += int64(chunk.rawSize)
 			group.TotalCompressedSize += int64(chunk.size)
+			if slices.ContainsFunc(chunk.pages, func(p outPage) bool { return p.values > maxPageValues }) {
+				w.err = columns[j].errorf("one row holds more values than the limit of %d", maxPageValues)
+			}
 			paged = paged || len(chunk.pages) > 1
 		}
 		meta.NumRows += group.NumRows
@@ -60,12 +63,13 @@ func (w *Writer) writeFooter() {
 	buf := arrays.Get(4 << 10)
 	defer func() { arrays.Put(buf) }()
 	put := func(v any) (offset int64, size int32) {
-		if offset = w.offset; w.err == nil {
+		if offset = w.offset + int64(sealSize); w.err == nil {
 			buf, w.err = enc.append(buf[:0], v)
 		}
-		if len(buf) > math.MaxInt32 {
-			w.err = fmt.Errorf("the Parquet footer would take %d bytes, but the limit is 2 GiB", len(buf))
+		if len(buf) > maxFooterSize {
+			w.err = fmt.Errorf("the Parquet footer would take %d bytes, but the limit is %d", len(buf), maxFooterSize)
 		}
+		w.put(sealOf(buf))
 		w.put(buf)
 		return offset, int32(len(buf))
 	}

@@ -16,9 +16,6 @@ import (
 	"github.com/siltlake/silt/internal/arrays"
 )
 
-// maxOutDepth keeps every level within a byte.
-const maxOutDepth = 250
-
 // An outSchema is an Arrow schema as the file stores it.
 type outSchema struct {
 	source   *arrow.Schema
@@ -92,8 +89,8 @@ func (s *outSchema) addField(f arrow.Field, i int, at outColumn) error {
 	optional := f.Nullable || f.Type.ID() == arrow.NULL
 	at.path = append(slices.Clip(at.path), f.Name)
 	at.steps = append(slices.Clip(at.steps), outStep{i, optional, repeated})
-	if len(at.path) > maxOutDepth {
-		return fmt.Errorf("column %q is nested more than %d levels deep", at.path[0], maxOutDepth)
+	if len(at.path) > maxSchemaDepth {
+		return fmt.Errorf("column %q is nested more than %d levels deep", at.path[0], maxSchemaDepth)
 	}
 
 	e := format.SchemaElement{Name: f.Name, RepetitionType: thrift.New(format.Required)}

@@ -127,10 +127,11 @@ func (p *parser) value() Expr { return p.infix(1) }
 
 // infix parses operators that bind at least as tightly as the given level.
 func (p *parser) infix(level int) Expr {
-	defer p.restore(p.depth)
+	outer := p.peak
+	p.peak = p.depth
 	x := p.unary()
 	for precedence[p.tok.key] >= level {
-		p.descend()
+		p.sink()
 		op := p.next()
 		switch op.key {
 		case "==":
@@ -140,6 +141,7 @@ func (p *parser) infix(level int) Expr {
 		}
 		x = &Infix{op.pos, op.key, x, p.infix(precedence[op.key] + 1)}
 	}
+	p.reach(outer)
 	return x
 }
 
@@ -171,6 +173,6 @@ func (p *parser) postfix(x Expr) Expr {
 		default:
 			return x
 		}
-		p.descend()
+		p.sink()
 	}
 }

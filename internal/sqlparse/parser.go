@@ -68,6 +68,7 @@ type parser struct {
 	lexer  lexer
 	tok    token
 	depth  int
+	peak   int // the greatest depth within the chain of operators under way
 	params int
 }
 
@@ -127,7 +128,15 @@ func (p *parser) expected(what string) {
 // descend accounts for one more level of the tree. A rule that calls it defers
 // p.restore(p.depth) first.
 func (p *parser) descend() {
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	p.reach(p.depth)
+}
+
+// sink accounts for an operator that takes all that came before it as its operand.
+func (p *parser) sink() { p.reach(p.peak + 1) }
+
+func (p *parser) reach(depth int) {
+	if p.peak = max(p.peak, depth); p.peak > maxDepth {
 		fail(p.tok.pos, "nested more than %d levels deep", maxDepth)
 	}
 }

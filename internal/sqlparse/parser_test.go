@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/siltlake/silt/internal/fuzztest"
 )
 
 // sketch prints a tree without its positions and zero values.
@@ -103,12 +105,45 @@ func TestQuotingRoundTrips(t *testing.T) {
 	})
 }
 
+func TestLimitOfNesting(t *testing.T) {
+	parse := func(sql string) error { _, err := ParseExpr(sql); return err }
+	for _, nest := range []func(n int) string{
+		func(n int) string { return strings.Repeat("(", n) + "a" + strings.Repeat(")", n) },
+		func(n int) string { return strings.Repeat("NOT ", n) + "a" },
+		func(n int) string { return "a" + strings.Repeat("+a", n) },
+		func(n int) string { return "a" + strings.Repeat("::INT", n) },
+	} {
+		if err := parse(nest(maxDepth - 2)); err != nil {
+			t.Errorf("%s: %v", nest(2), err)
+		}
+		fuzztest.Refused(t, "nested more than 1000", func() error { return parse(nest(maxDepth)) })
+	}
+	// No chain is long, but each is the first operand of the next.
+	for _, link := range []string{"+a", "[0]"} {
+		sql := strings.Repeat("(", 400) + "a" + strings.Repeat(strings.Repeat(link, 400)+")", 400)
+		fuzztest.Refused(t, "nested more than 1000", func() error { return parse(sql) })
+	}
+	if err := parse("f(" + strings.Repeat("a+a[0]*a,", 5000) + "a)"); err != nil {
+		t.Errorf("operands side by side: %v", err)
+	}
+}
+
 func FuzzParseExpr(f *testing.F) {
 	for sql := range trees {
 		f.Add(sql)
 	}
 	f.Fuzz(func(t *testing.T, sql string) {
-		tree, err := ParseExpr(sql)
+		var tree Expr
+		var err error
+		fuzztest.Bounded(t, len(sql), func() {
+			tree, err = ParseExpr(sql)
+			_, _ = ParseType(sql)
+			if path, err := ParseColumn(sql); err == nil {
+				if again, err := ParseColumn(QuoteColumn(path)); !slices.Equal(again, path) {
+					t.Errorf("the column %q reads back as %q, %v", path, again, err)
+				}
+			}
+		})
 		if e, ok := errors.AsType[*Error](err); ok && e.Line > 0 && e.Column > 0 {
 			return
 		}
