@@ -34,7 +34,7 @@ var (
 func arrowOptions(size int64) []ipc.Option {
 	size = min(size, maxBatchBytes)
 	return []ipc.Option{
-		ipc.WithMetadataSizeLimit(min(size, maxSchemaBytes)),
+		ipc.WithMetadataSizeLimit(min(size, maxMetadataBytes)),
 		ipc.WithBodySizeLimit(size),
 		ipc.WithAllocator(boundedAllocator{memory.DefaultAllocator, min(size*maxExpansion, maxBatchBytes)}),
 	}
@@ -42,7 +42,7 @@ func arrowOptions(size int64) []ipc.Option {
 
 func openArrowFile(f ipc.ReadAtSeeker, size int64) (_ contents, err error) {
 	defer contain(&err)
-	if err := checkFileSchema(f, size); err != nil {
+	if err := checkFile(f, size); err != nil {
 		return contents{}, err
 	}
 	r, err := ipc.NewFileReader(f, arrowOptions(size)...)
@@ -54,11 +54,7 @@ func openArrowFile(f ipc.ReadAtSeeker, size int64) (_ contents, err error) {
 
 func openArrowStream(stream *bufio.Reader, size int64) (_ contents, err error) {
 	defer contain(&err)
-	whole, err := checkStreamSchema(mustEnd{stream})
-	if err != nil {
-		return contents{}, err
-	}
-	r, err := ipc.NewReader(whole, arrowOptions(size)...)
+	r, err := ipc.NewReader(&checkedStream{from: mustEnd{stream}}, arrowOptions(size)...)
 	if err != nil {
 		return contents{}, err
 	}
@@ -106,6 +102,8 @@ func arrowContents(schema *arrow.Schema, read func() (arrow.RecordBatch, error))
 		for _, column := range b.Columns() {
 			completeNulls(column.Data())
 		}
+		// Slicing panics on what only shows once the arrays exist, such as map keys of the null type.
+		b.NewSlice(0, b.NumRows()).Release()
 		return b, array.ValidateRecordFull(b)
 	}
 	return contents{schema, -1, func(yield func(arrow.RecordBatch, error) bool) {
@@ -124,7 +122,9 @@ func contain(err *error) {
 		*err = fmt.Errorf("%v", r)
 	}
 	switch {
-	case *err == nil, errors.Is(*err, errTrailing), errors.Is(*err, errSchemaDepth):
+	case *err == nil, errors.Is(*err, errTrailing):
+	case errors.Is(*err, errSchemaDepth):
+		*err = errSchemaDepth
 	case errors.Is(*err, errCutShort):
 		*err = errCutShort
 	default:

@@ -63,13 +63,16 @@ func FuzzArrow(f *testing.F) {
 		arrayOf(arrow.ListViewOf(number), `[[1, 2], null]`),
 		arrayOf(arrow.BinaryTypes.StringView, `["a", "longer than twelve bytes", null]`),
 		arrayOf(&arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int8, ValueType: text}, `["a", "b", null, "a"]`),
+		array.NewDictionaryArray(&arrow.DictionaryType{IndexType: number, ValueType: arrow.BinaryTypes.StringView},
+			arrayOf(number, `[0, 0]`), arrayOf(arrow.BinaryTypes.StringView, `["longer than twelve bytes"]`)),
 		arrayOf(arrow.RunEndEncodedOf(number, text), `["a", "a", null]`),
 		arrayOf(&arrow.Decimal256Type{Precision: 20, Scale: 2}, `["1.25", null]`),
 		arrayOf(arrow.FixedWidthTypes.Timestamp_ms, `[1, null]`),
 		array.NewNull(2),
 	} {
 		for _, as := range []format{asStream, asFile, asZstd} {
-			f.Add(encodeColumn(as, a))
+			data := encodeColumn(as, a)
+			f.Add(must(data, eachArrowBatch(data, func(arrow.RecordBatch) {})))
 		}
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -118,7 +121,7 @@ func TestLimitsOfArrowInput(t *testing.T) {
 	for message, data := range map[string][]byte{
 		"nested more than 64 deep": nested(maxSchemaDepth + 1),
 		"limit of 2147483647":      nulls(math.MaxInt32 + 1),
-		"limit of 64 MiB":          binary.LittleEndian.AppendUint32(bytes.Clone(streamMagic), maxSchemaBytes+1),
+		"limit of 64 MiB":          binary.LittleEndian.AppendUint32(bytes.Clone(streamMagic), maxMetadataBytes+1),
 	} {
 		fuzztest.Refused(t, message, func() error { return eachArrowBatch(data, func(arrow.RecordBatch) {}) })
 	}
@@ -134,5 +137,37 @@ func TestLimitOfArrowBuffers(t *testing.T) {
 	}
 	if got := (boundedAllocator{limit: maxBatchBytes}).bounded(maxBatchBytes); got != maxBatchBytes {
 		t.Errorf("got %d", got)
+	}
+}
+
+func TestCountsOfViewBuffersAreNotTrusted(t *testing.T) {
+	for _, as := range []format{asStream, asFile} {
+		whole, refused := encodeColumn(as, arrayOf(arrow.BinaryTypes.StringView, `["longer than twelve bytes"]`)), 0
+		for i := range 2 * len(whole) {
+			data := bytes.Clone(whole)
+			data[i/2] ^= 1 << (i % 2) // which in the right place adds billions of buffers, or empties their list
+			fuzztest.Within(t, 128<<20, func() {
+				if errors.Is(eachArrowBatch(data, func(arrow.RecordBatch) {}), errMetadata) {
+					refused++
+				}
+			})
+		}
+		if refused == 0 {
+			t.Error("no count was refused")
+		}
+	}
+}
+
+func TestMapKeysOfTheNullTypeAreRefused(t *testing.T) {
+	whole := encodeColumn(asStream, arrayOf(arrow.MapOf(arrow.BinaryTypes.String, arrow.FixedWidthTypes.Boolean), `[[{"key": "a", "value": true}], null]`))
+	refused := false
+	for i := range whole {
+		data := bytes.Clone(whole)
+		data[i] = 1 // the number of the null type
+		err := eachArrowBatch(data, func(b arrow.RecordBatch) { b.NewSlice(0, b.NumRows()).Release() })
+		refused = refused || err != nil && strings.Contains(err.Error(), "keys array should have no nulls")
+	}
+	if !refused {
+		t.Error("no keys were refused")
 	}
 }

@@ -180,7 +180,7 @@ func TestADamagedSchemaCannotExhaustMemory(t *testing.T) {
 	for i := 8; i < 8+int(binary.LittleEndian.Uint32(data[4:])); i++ {
 		damaged := bytes.Clone(data)
 		damaged[i] ^= 0x70
-		if _, err := openArrowStream(bufio.NewReader(bytes.NewReader(damaged)), int64(len(data))); errors.Is(err, errSchema) {
+		if _, err := openArrowStream(bufio.NewReader(bytes.NewReader(damaged)), int64(len(data))); errors.Is(err, errMetadata) {
 			refused++
 		}
 	}

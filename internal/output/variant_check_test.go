@@ -59,9 +59,12 @@ func FuzzVariant(f *testing.F) {
 		f.Add(metadata, value)
 	}
 	f.Fuzz(func(t *testing.T, metadata, value []byte) {
+		if len(metadata) == 0 || len(value) == 0 {
+			return // the encoder of structs refuses these
+		}
 		fuzztest.Bounded(t, len(metadata)+len(value), func() {
 			text, err := printVariant(t, metadata, value)
-			if err != nil || len(value) == 0 {
+			if err != nil {
 				return
 			}
 			if !json.Valid([]byte(text)) {
