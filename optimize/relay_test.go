@@ -214,7 +214,10 @@ func TestWhichPagesAreRelayed(t *testing.T) {
 		"deleted row": {func(r *relayTable) {
 			must(r.Delete(context.Background(), table.SQL("id = 5")))
 		}, each(5000, 5000, 5000, 5000)},
-		"other writer": {func(r *relayTable) { r.edit([]byte("silt version"), []byte("sand version")) }, each(5000, 5000, 5000, 5000)},
+		"other writer": {func(r *relayTable) {
+			r.edit([]byte("silt version"), []byte("sand version"))
+			r.edit([]byte("SiLt"), []byte("SaNd")) // the seal of the footer
+		}, each(5000, 5000, 5000, 5000)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRelayTable(t.TempDir(), nil, table.Definition{Properties: map[string]string{"delta.enableDeletionVectors": "true"}})
