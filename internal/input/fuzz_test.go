@@ -100,7 +100,7 @@ func FuzzArrow(f *testing.F) {
 
 func TestLimitsOfArrowInput(t *testing.T) {
 	nested := func(depth int) []byte {
-		var typ arrow.DataType = arrow.PrimitiveTypes.Int8
+		typ := arrow.PrimitiveTypes.Int8
 		for range depth - 1 {
 			typ = arrow.ListOf(typ)
 		}
