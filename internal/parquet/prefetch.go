@@ -117,8 +117,8 @@ func (f *File) fetchIndexes() func() fetches {
 			for i := range g.Columns {
 				c := &g.Columns[i]
 				ranges = append(ranges,
-					byteRange{c.OffsetIndexOffset, c.OffsetIndexOffset + int64(c.OffsetIndexLength)},
-					byteRange{c.ColumnIndexOffset, c.ColumnIndexOffset + int64(c.ColumnIndexLength)})
+					byteRange{c.OffsetIndexOffset - int64(sealSize), c.OffsetIndexOffset + int64(c.OffsetIndexLength)},
+					byteRange{c.ColumnIndexOffset - int64(sealSize), c.ColumnIndexOffset + int64(c.ColumnIndexLength)})
 			}
 		}
 		fs, _ := f.fetchAll(ranges)
