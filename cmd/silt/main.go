@@ -55,7 +55,8 @@ func rootCommand(stdout io.Writer) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "silt",
 		Short: "Read and write Delta Lake tables",
-		Long: `Silt reads and writes Delta Lake tables. A TABLE is the path of a table's folder.
+		Long: `Silt reads and writes Delta Lake tables. A TABLE is the path of a table's folder,
+or its URL in a bucket: s3://, gs://, az:// or abfss://.
 
 Results go to standard output, and errors and progress to standard error.
 The exit status is 0 on success, 1 on failure and 2 on wrong usage.`,

@@ -1,6 +1,7 @@
 // Package store owns the storage that a table lives in: the [Store] interface,
 // its local and in-memory implementations, and the translation between file
-// names and the URIs by which the log refers to them.
+// names and the URIs by which the log refers to them. The stores for buckets are in
+// the packages s3, gcs and azure below it.
 package store
 
 import (
@@ -136,7 +137,7 @@ func Open(ctx context.Context, location string) (Store, error) {
 	open := registry.openers[scheme]
 	registry.RUnlock()
 	if open == nil {
-		return nil, fmt.Errorf("%w %q of %s: use a local path (Go programs can add stores with store.Register)", ErrUnknownScheme, scheme, location)
+		return nil, fmt.Errorf("%w %q of %s: use a local path, s3://, gs:// or abfss:// (a Go program must import the package of that store, such as txlog/store/s3)", ErrUnknownScheme, scheme, location)
 	}
 	return open(ctx, location)
 }

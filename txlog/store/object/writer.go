@@ -20,6 +20,9 @@ const (
 	// maxSending bounds the bytes of the parts on their way, in the whole process.
 	maxSending = 128 << 20
 
+	// grace is how long an abort waits for the parts on their way.
+	grace = 2 * time.Second
+
 	// tidying bounds the removal of what a failed write left, which outlives its context.
 	tidying = 30 * time.Second
 )
@@ -106,10 +109,10 @@ func (w *writer) send() {
 	w.buf, w.limit = nil, partSize(number+1)
 	w.sends.Go(func() {
 		defer sending.Release(weight)
-		// A part that is cut off may still land, after the upload was released.
+		// A part that is cut off may still land after the upload is released, so it gets time to finish.
 		finish, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer cancel()
-		defer context.AfterFunc(ctx, func() { time.AfterFunc(2*time.Second, cancel) })()
+		defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })()
 		if err := s.do(ctx, func() error { return w.upload.Part(finish, number, data) }); err != nil {
 			w.cancel(err)
 		}
