@@ -40,7 +40,10 @@ def objects(table):
     else:
         settings = os.environ["AZURE_STORAGE_CONNECTION_STRING"]
         client = ContainerClient.from_connection_string(settings, "silt")
-        found = {key: client.download_blob(key).readall() for key in client.list_blob_names(name_starts_with=prefix)}
+        found = {
+            key: client.download_blob(key).readall()
+            for key in client.list_blob_names(name_starts_with=prefix)
+        }
     return {key.removeprefix(prefix): content for key, content in found.items()}
 
 
@@ -131,7 +134,9 @@ def test_delta_rs_shares_the_table(table):
     run("checkpoint", table)
     assert content(DeltaTable(table).to_pyarrow_table()) == want
     # The probe is not garbage to it.
-    assert ".silt-probe" not in DeltaTable(table).vacuum(0, enforce_retention_duration=False, full=True)
+    assert ".silt-probe" not in DeltaTable(table).vacuum(
+        0, enforce_retention_duration=False, full=True
+    )
 
 
 @only_s3

@@ -2,12 +2,16 @@ package main
 
 import (
 	"bytes"
+	"crypto/tls"
+	"encoding/pem"
 	"errors"
 	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -210,6 +214,20 @@ func TestABucketInAnotherRegionIsFoundOnce(t *testing.T) {
 	noCloudError(t, appendToCloud(t, "s3://b/u", 1))
 	if wantCloudRows(t, s, "s3://b/u", 1); redirects != 1 || string(got) != "content" {
 		t.Errorf("read %q, after %d redirects", got, redirects)
+	}
+}
+
+func TestACloudOverTLSWithItsOwnAuthority(t *testing.T) {
+	secure := httptest.NewUnstartedServer(startCloud(t, "s3"))
+	secure.EnableHTTP2, secure.TLS = true, &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+	secure.StartTLS()
+	defer secure.Close()
+	bundle := filepath.Join(t.TempDir(), "ca.pem")
+	noCloudError(t, os.WriteFile(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600))
+	t.Setenv("AWS_CA_BUNDLE", bundle)
+	t.Setenv("AWS_ENDPOINT_URL", secure.URL)
+	if _, err := table.Open(t.Context(), "s3://b/t"); !errors.Is(err, table.ErrNotFound) {
+		t.Error(err)
 	}
 }
 

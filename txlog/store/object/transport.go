@@ -58,6 +58,9 @@ func Tune(t *http.Transport) {
 	t.DisableCompression = true
 	t.Protocols = new(http.Protocols)
 	t.Protocols.SetHTTP1(true) // HTTP/2 would squeeze all requests through one connection
+	if t.TLSClientConfig != nil {
+		t.TLSClientConfig.NextProtos = nil // a cloned transport would still offer it
+	}
 	dialer, stall := net.Dialer{Timeout: dialPatience}, stall
 	t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dialer.DialContext(ctx, network, address)
