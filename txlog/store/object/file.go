@@ -2,6 +2,7 @@ package object
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -73,7 +74,7 @@ func fill(body io.Reader, skip int64, p []byte) (n int, err error) {
 	if _, err = io.CopyN(io.Discard, body, skip); err == nil {
 		n, err = io.ReadFull(body, p)
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
 	return n, err

@@ -224,6 +224,34 @@ func TestRequestsAreCapped(t *testing.T) {
 	})
 }
 
+func TestPartsGoSideBySideInBoundedMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		b := &fakeBucket{around: func(op, _ string, apply func() error) error {
+			if op != "part" {
+				return apply()
+			}
+			<-release
+			return errDenied
+		}}
+		s, data := newFake(t, b), make([]byte, 15*minPart)
+		var writers sync.WaitGroup
+		for _, name := range []string{"a", "b"} {
+			w, err := s.Create(t.Context(), name)
+			check(t, err)
+			writers.Go(func() {
+				defer w.Abort()
+				_, _ = w.Write(data)
+			})
+		}
+		if synctest.Wait(); b.count("part") != maxSending/minPart {
+			t.Errorf("%d parts are on their way", b.count("part"))
+		}
+		close(release)
+		writers.Wait()
+	})
+}
+
 func TestPartsHoldTheLargestObject(t *testing.T) {
 	var total int64
 	for number := range 10_000 {
