@@ -1,4 +1,4 @@
-"""Each engine clusters, compacts and purges the other's tables, and goes on from the other's work."""
+"""Each engine clusters, compacts and purges the other's tables, and goes on from its work."""
 
 import json
 
@@ -11,7 +11,8 @@ TRACKED = "SELECT id, _metadata.row_id _row_id, _metadata.row_commit_version _ro
 
 def points(first, count):
     ids = range(first, first + count)
-    return pa.table({"id": ids, "s": [{"x": i * 7919 % 1000} for i in ids], "a b": [*map(str, ids)]})
+    nested = [{"x": i * 7919 % 1000} for i in ids]
+    return pa.table({"id": ids, "s": nested, "a b": [*map(str, ids)]})
 
 
 def latest(table, kind):
