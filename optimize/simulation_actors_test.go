@@ -38,6 +38,11 @@ func (s *schedule) work(a *actor, operations int) {
 		d.excused = a.excused
 		s.logf("%s: version %d, error %v", d.note, d.version, d.err)
 		s.model.record(d)
+		// An acknowledgement is most in doubt right after a fault, and before a later commit syncs it.
+		if d.excused && d.err == nil && d.apply != nil && !s.crashed && a.luck.IntN(2) == 0 {
+			s.logf("crash")
+			s.crash()
+		}
 	}
 	a.working = false
 }

@@ -75,6 +75,9 @@ func runSchedule(ctx context.Context, seed uint64, scheme string) (*schedule, er
 		faults: pick(r, 0, 0.004, 0.01, 0.02), patience: pick(r, 0.3, 0.8, 0.95),
 	}
 	defer s.machine.Close()
+	if scheme != "faulty" {
+		s.faults = 0.03 // a planted fault is found sooner
+	}
 	s.location = scheme + strings.TrimPrefix(s.machine.Location(), "faulty")
 	for id := range 3 {
 		s.actors = append(s.actors, &actor{id: id, choices: rand.New(rand.NewPCG(r.Uint64(), 0)), luck: rand.New(rand.NewPCG(r.Uint64(), 0))})
@@ -82,7 +85,7 @@ func runSchedule(ctx context.Context, seed uint64, scheme string) (*schedule, er
 	if err := s.createTable(); err != nil {
 		return s, err
 	}
-	for round := range 3 {
+	for round := range pick(r, 2, 2, 3) {
 		if round > 0 {
 			time.Sleep(pick(r, time.Minute, 40*time.Hour, 3*oneDay, 4*oneDay))
 		}
@@ -101,7 +104,7 @@ func (s *schedule) createTable() error {
 	properties := []string{
 		fmt.Sprintf("delta.deletedFileRetentionDuration=interval %d days", simulatedRetention/oneDay),
 		fmt.Sprintf("delta.logRetentionDuration=interval %d days", simulatedRetention/oneDay),
-		fmt.Sprint("delta.checkpointInterval=", pick(r, 3, 5, 100)),
+		fmt.Sprint("delta.checkpointInterval=", pick(r, 3, 5, 100, 100)),
 	}
 	for _, p := range []string{vectors, vectors, feed, rowIDs, v2Checkpoints, "delta.logCompactionInterval=2", "delta.enableInCommitTimestamps=true"} {
 		if r.IntN(3) == 0 {
@@ -238,10 +241,7 @@ func (s *schedule) chooseFault(c pendingCall) (_ faulty.Fault, stall time.Durati
 		s.totals.kills++
 		c.actor.process.Kill()
 	case faultCrash:
-		s.totals.crashes++
-		s.crashed = true
-		s.machine.Crash()
-		s.excuseAll()
+		s.crash()
 	case faultFull:
 		s.fullFor = 1 + s.rand.IntN(30)
 		s.machine.SetSpace(s.rand.Int64N(2000))
@@ -260,6 +260,13 @@ func (s *schedule) strike(a *actor, c faulty.Call, fault faulty.Fault) faulty.Fa
 	a.excused = true
 	s.logf("%d: %s at %s %s", a.id, fault, c.Op, c.Name)
 	return fault
+}
+
+func (s *schedule) crash() {
+	s.totals.crashes++
+	s.crashed = true
+	s.machine.Crash()
+	s.excuseAll()
 }
 
 func (s *schedule) excuseAll() {

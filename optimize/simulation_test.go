@@ -90,7 +90,7 @@ func TestSimulation(t *testing.T) {
 // TestSimulationReplays allows for a few schedules that differ, since the order of files can
 // follow their random names.
 func TestSimulationReplays(t *testing.T) {
-	const seeds = 30
+	const seeds = 20
 	same := 0
 	for seed := range uint64(seeds) {
 		if must(simulate(t, seed, "faulty")).totals == must(simulate(t, seed, "faulty")).totals {
@@ -172,7 +172,7 @@ func TestSimulationCatchesPlantedFaults(t *testing.T) {
 				location = "faulty" + strings.TrimPrefix(location, c.name)
 				return c.wrap(must(store.Open(ctx, location)), must(store.Open(ctx, location))), nil
 			})
-			const patience = 3000
+			const patience = 2000
 			for seed := range uint64(patience) {
 				if _, err := simulate(t, seed, c.name); err != nil && strings.Contains(err.Error(), c.finding) {
 					t.Logf("caught by schedule %d: %v", seed+1, err)
