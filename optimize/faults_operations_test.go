@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/siltlake/silt/optimize"
@@ -101,16 +102,14 @@ func faultedOperations() []faultedOperation {
 
 func faultedWrites() (ops []faultedOperation) {
 	add := func(name string, def table.Definition, rows string, f tableFunc) {
-		ops = append(ops, faultedOperation{name: name, prepare: ledgerWith(def), run: onTable(f), rows: rows})
+		idempotent := strings.Contains(name, "append") || strings.HasPrefix(name, "delete") || name == "restore"
+		ops = append(ops, faultedOperation{name: name, prepare: ledgerWith(def), run: onTable(f), rows: rows, idempotent: idempotent})
 	}
 	const appended = startingRows + " 7=1 8=1"
 	add("append", ledgerOf(), appended, appendSeven)
 	add("partitioned append", ledgerDefinition(table.Definition{PartitionBy: []string{"branch"}}), appended, appendSeven)
 	add("append that checkpoints", ledgerOf("delta.checkpointInterval=4"), appended, appendSeven)
 	add("append that compacts the log", ledgerOf("delta.logCompactionInterval=4"), appended, appendSeven)
-	for i := range ops {
-		ops[i].idempotent = true
-	}
 	add("overwrite", ledgerOf(), "9=1", func(ctx context.Context, t *table.Table) error {
 		return errorOf(t.Overwrite(ctx, ledger{9: 1}.rows()))
 	})

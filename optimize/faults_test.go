@@ -208,7 +208,10 @@ func (s *sweep) try(op faulty.Op, rank int, fault faulty.Fault) (map[faulty.Op]i
 			if err := s.op.run(ctx, user); err != nil {
 				return nil, fmt.Errorf("after %q, running it again: %w", outcome, err)
 			}
-			outcome = nil
+			// Upkeep may have found the work done, and so have committed and promised nothing.
+			if !s.op.stepped {
+				outcome = nil
+			}
 		}
 	}
 	m.Crash()

@@ -93,7 +93,7 @@ func Restore(ctx context.Context, to *table.Snapshot, opts RestoreOptions) (Rest
 	tx.Adds, tx.Removes = restoreActions(live, wanted)
 	switch {
 	case len(tx.Adds)+len(tx.Removes)+len(tx.Domains) == 0 && tx.Metadata == nil:
-		return RestoreResult{Version: base.Version()}, nil
+		return RestoreResult{Version: base.Version()}, log.Sync(ctx)
 	case len(tx.Removes) > 0 && base.AppendOnly():
 		return RestoreResult{}, fmt.Errorf("cannot remove the rows added since version %d: %w", to.Version(), table.ErrAppendOnly)
 	}

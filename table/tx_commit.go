@@ -27,6 +27,10 @@ func (tx *Tx) commit(ctx context.Context) (Result, error) {
 		if err := tx.checkInputs(ctx); err != nil {
 			return Result{}, err
 		}
+		// There may be nothing to do only because of a commit that is not yet durable.
+		if err := tx.table.log.Sync(ctx); err != nil {
+			return Result{}, err
+		}
 		res.Version, tx.feed.files = tx.base.Version(), nil
 		return res, nil
 	}
