@@ -206,7 +206,7 @@ func (s *sweep) try(op faulty.Op, rank int, fault faulty.Fault) (map[faulty.Op]i
 		// A handle that is still alive is used again, to show that the fault has not spoiled it.
 		if state == s.before || s.op.stepped || s.op.idempotent {
 			if err := s.op.run(ctx, user); err != nil {
-				return nil, fmt.Errorf("after %q, running it again: %w", outcome, err)
+				return nil, fmt.Errorf("after the error %w, running it again: %w", outcome, err)
 			}
 			// Upkeep may have found the work done, and so have committed and promised nothing.
 			if !s.op.stepped {

@@ -93,7 +93,7 @@ func TestSimulationReplays(t *testing.T) {
 	const seeds = 20
 	same := 0
 	for seed := range uint64(seeds) {
-		if must(simulate(t, seed, "faulty")).totals == must(simulate(t, seed, "faulty")).totals {
+		if first := must(simulate(t, seed, "faulty")); first.totals == must(simulate(t, seed, "faulty")).totals {
 			same++
 		}
 	}
