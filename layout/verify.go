@@ -13,15 +13,13 @@ import (
 	"github.com/siltlake/silt/txlog/store"
 )
 
-// ErrMismatch matches the errors for a file that is readable, but not what the log says it is.
-var ErrMismatch = errors.New("the file is not what the log says")
+var (
+	// ErrMismatch means that a file or a vector is not the one that the log describes.
+	ErrMismatch = errors.New("it does not match the log")
 
-type mismatch string
-
-func (m mismatch) Error() string      { return string(m) }
-func (mismatch) Is(target error) bool { return target == ErrMismatch }
-
-func mismatchf(format string, args ...any) error { return mismatch(fmt.Sprintf(format, args...)) }
+	// ErrRowCount means that a file of the right size has another number of rows than its statistics.
+	ErrRowCount = errors.New("its statistics are wrong")
+)
 
 // VerifyFooter holds a data or change file's size and number of rows against the log's, and
 // returns that number.
@@ -32,14 +30,14 @@ func VerifyFooter(ctx context.Context, st store.Store, add txlog.Add) (rows int6
 	}
 	defer handle.Close()
 	if handle.Size() != add.Size {
-		return 0, mismatchf("it has %d bytes, but the log says %d", handle.Size(), add.Size)
+		return 0, fmt.Errorf("%w: it has %d bytes instead of %d", ErrMismatch, handle.Size(), add.Size)
 	}
 	f, err := parquet.Open(handle, handle.Size())
 	if err != nil {
 		return 0, err
 	}
 	if n, known := add.NumRecords(); known && n != f.NumRows() {
-		return 0, mismatchf("it has %d rows, but the log says %d", f.NumRows(), n)
+		return 0, fmt.Errorf("%w: it has %d rows, but the log says %d", ErrRowCount, f.NumRows(), n)
 	}
 	return f.NumRows(), nil
 }
@@ -48,7 +46,7 @@ func VerifyFooter(ctx context.Context, st store.Store, add txlog.Add) (rows int6
 func VerifyVector(ctx context.Context, st store.Store, dv *txlog.DeletionVector, rows int64) error {
 	deleted, err := ReadDeletionVector(ctx, st, dv)
 	if err == nil && !deleted.IsEmpty() && deleted.Maximum() >= uint64(rows) {
-		return mismatchf("its deletion vector has row %d, but it has only %d rows", deleted.Maximum(), rows)
+		return fmt.Errorf("%w: its deletion vector has row %d, but it has only %d rows", ErrMismatch, deleted.Maximum(), rows)
 	}
 	return err
 }

@@ -162,7 +162,7 @@ func TestAnalyzeFailsNoStatementThatLosesToIt(t *testing.T) {
 }
 
 func TestAnalyzeNamesAMissingFile(t *testing.T) {
-	f := thinFixture(t)
+	f := thinFixture(t).damaged()
 	name := f.stored()[0]
 	must(0, os.Remove(filepath.Join(f.dir, name)))
 	_, err := optimize.Analyze(f.ctx, f.open(), optimize.AnalyzeOptions{})

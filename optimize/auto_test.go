@@ -107,7 +107,7 @@ func TestAutoPicksColumnsAndClusters(t *testing.T) {
 }
 
 func TestAFailedActionDoesNotStopOrHideTheOthers(t *testing.T) {
-	f := newFixture(t, table.Definition{}, "delta.checkpointInterval=100")
+	f := newFixture(t, table.Definition{}, "delta.checkpointInterval=100").damaged()
 	for i := range int64(12) {
 		f.add(10*i, 10)
 	}

@@ -107,6 +107,8 @@ func (c *checker) checkFile(ctx context.Context, add txlog.Add, rows *rowChecker
 		}, nil
 	case missing:
 		return &Problem{Kind: MissingFile, File: name, Detail: "it is missing", NextStep: fromBackup + ", or give up its rows with silt check --repair"}, nil
+	case errors.Is(err, layout.ErrRowCount):
+		return &Problem{Kind: BadStatistics, File: name, Detail: err.Error(), NextStep: "counts are wrong until silt analyze has run"}, nil
 	case !c.isDamage(err, read...):
 		return nil, fmt.Errorf("%s could not be checked: %w", name, err)
 	}
@@ -120,7 +122,7 @@ func (c *checker) isDamage(err error, uris ...string) bool {
 		_, inside := store.NameOf(c.store, uri)
 		return uri != "" && !inside
 	})
-	return !outside || errors.Is(err, layout.ErrMismatch) || errors.Is(err, parquet.ErrDamaged)
+	return !outside && !errors.Is(err, parquet.ErrNotSupported) || errors.Is(err, layout.ErrMismatch) || errors.Is(err, parquet.ErrDamaged)
 }
 
 // checkChanges checks the change files of the commits held.

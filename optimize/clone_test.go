@@ -74,7 +74,7 @@ func (f *fixture) idsAndVersions() map[int64][2]int64 {
 }
 
 func TestCloneDeepStandsAlone(t *testing.T) {
-	f := cloneSource(t, mapping)
+	f := cloneSource(t, mapping).damaged()
 	contents := func(f *fixture) (all []string) {
 		for _, name := range f.stored() {
 			all = append(all, f.bytesByName()[name])

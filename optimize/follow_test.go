@@ -266,7 +266,7 @@ func TestRunAmongBusyWriters(t *testing.T) {
 }
 
 func TestRunAfterItsFilesAreVacuumed(t *testing.T) {
-	f := newFixture(t, byXY)
+	f := newFixture(t, byXY).damaged()
 	f.addBatches(2, 10)
 	old := f.live()[0].Path
 	s := &racedStore{reading: sync.OnceFunc(func() {

@@ -9,8 +9,10 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
+	"github.com/siltlake/silt/optimize"
 	"github.com/siltlake/silt/table"
 	"github.com/siltlake/silt/txlog"
 )
@@ -83,6 +85,22 @@ func newFixture(t *testing.T, def table.Definition, properties ...string) *fixtu
 		def.Properties[key] = value
 	}
 	must(table.Create(f.ctx, f.dir, def))
+	t.Cleanup(func() {
+		if _, skip := damagedOnPurpose.LoadAndDelete(f.dir); !skip {
+			res, err := optimize.Check(context.WithoutCancel(f.ctx), f.dir, optimize.CheckOptions{Deep: true})
+			if err := errors.Join(err, res.Err()); err != nil {
+				t.Errorf("the final check: %v", err)
+			}
+		}
+	})
+	return f
+}
+
+var damagedOnPurpose sync.Map // by folder
+
+// damaged spares the table the check at the end of the test.
+func (f *fixture) damaged() *fixture {
+	damagedOnPurpose.Store(f.dir, true)
 	return f
 }
 

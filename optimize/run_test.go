@@ -279,7 +279,7 @@ func TestRunRefusesWhatItCannotDo(t *testing.T) {
 
 func TestRunRefusesWrongCountsOfRows(t *testing.T) {
 	for _, counts := range [][]int{{9, 10}, {10, 11}, {9, 11}, {0, 10}} {
-		f := newFixture(t, table.Definition{}, vectors)
+		f := newFixture(t, table.Definition{}, vectors).damaged()
 		f.addBatches(2, 10)
 		for i, add := range f.live() {
 			f.readd(add, func(add *txlog.Add) { add.Stats = fmt.Sprintf(`{"numRecords":%d}`, counts[i]) })

@@ -168,7 +168,7 @@ func TestVacuumKeepsAFileThatCameBack(t *testing.T) {
 
 func TestVacuumKnowsEverySpellingOfAPath(t *testing.T) {
 	inBothVacuumModes(t, func(t *testing.T, opts optimize.VacuumOptions) {
-		f := newFixture(t, table.Definition{}, vectors)
+		f := newFixture(t, table.Definition{}, vectors).damaged()
 		alias := filepath.Join(t.TempDir(), "alias")
 		must(0, os.Symlink(f.dir, alias))
 		must(0, os.Symlink("a b", f.dir+"/folder-link"))

@@ -369,6 +369,7 @@ func TestRandomHistoriesMatchAModel(t *testing.T) {
 			}
 		}
 		checkHistory(ctx, t, tbl, states, oldest, pick)
+		checkIntact(ctx, t, tbl)
 	})
 }
 
@@ -448,5 +449,6 @@ func TestConcurrentHistoriesAreSerializable(t *testing.T) {
 		}
 		catchUp(must(tbl.Snapshot(ctx)).Version() + 1)
 		checkHistory(ctx, t, tbl, states, 0, pick)
+		checkIntact(ctx, t, tbl)
 	}
 }

@@ -40,6 +40,13 @@ func (pick chooser) vacuumAll(ctx context.Context, tbl *table.Table) {
 	must(optimize.Vacuum(ctx, tbl, optimize.VacuumOptions{Retain: new(time.Duration), Force: true, Lite: pick(2) == 0}))
 }
 
+// checkIntact runs the check that users have.
+func checkIntact(ctx context.Context, t interface{ Fatalf(string, ...any) }, tbl *table.Table) {
+	if err := must(optimize.Check(ctx, tbl.Location(), optimize.CheckOptions{Deep: true})).Err(); err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
 // rowIDs returns those of a table that tracks them, by the items' own.
 func rowIDs(ctx context.Context, tbl *table.Table) (ids []string) {
 	snap := must(tbl.Snapshot(ctx))

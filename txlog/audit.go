@@ -48,6 +48,7 @@ func (l *Log) Audit(ctx context.Context) (*Audit, error) {
 		return nil, fmt.Errorf("%w at %s", ErrNotFound, l.store.Location())
 	}
 	a.replay(ctx)
+	a.grantExcuses()
 	a.auditHint(ctx, hint, hinted)
 	if err := a.auditLatest(ctx); err != nil {
 		return nil, err
@@ -67,7 +68,8 @@ type auditor struct {
 	*listing
 	log       *Log
 	files     map[int64][]logFile // by version, even those that readers pass over
-	overtaken bool                // a file that was listed has gone
+	excuses   []excuse
+	overtaken bool // a file that was listed has gone
 
 	model     *logModel // nil while the files so far do not make a version
 	timestamp int64     // in-commit, of the version before; 0 if none
@@ -164,21 +166,37 @@ func (a *auditor) readers() int {
 	return runtime.GOMAXPROCS(0)
 }
 
-// auditGap allows for a cleanup that did not delete in order, and was stopped.
 func (a *auditor) auditGap(before logFile, next int64) {
 	detail := "it is missing, although earlier and later commits exist"
 	if n := next - before.version - 1; n > 1 {
 		detail = fmt.Sprintf("the %d commits from this one on are missing, although earlier and later ones exist", n)
 	}
-	var props Properties
-	if a.model != nil && a.model.metadata != nil {
-		props = a.model.metadata.Configuration
+	a.damage(MissingCommit, commitName(before.version+1), detail, fromBackup)
+	a.excuseIfExpired(before, next-1)
+}
+
+// An excuse is for the problem at an index, if log cleanup may delete a file from before it.
+type excuse struct {
+	problem int
+	written time.Time
+}
+
+// excuseIfExpired allows for a cleanup that was stopped and had not deleted in order, as the cause
+// of the last problem. That takes a checkpoint from some version on.
+func (a *auditor) excuseIfExpired(f logFile, from int64) {
+	if slices.ContainsFunc(a.checkpoints, func(c *checkpoint) bool { return c.version >= from }) {
+		a.excuses = append(a.excuses, excuse{len(a.Problems) - 1, f.ModTime})
 	}
-	covered := slices.ContainsFunc(a.checkpoints, func(c *checkpoint) bool { return c.version >= next-1 })
-	if name := commitName(before.version + 1); covered && time.Since(before.ModTime) > props.LogRetention() {
-		a.leftover(MissingCommit, name, detail, "the earlier ones have expired, and log cleanup deletes them")
-	} else {
-		a.damage(MissingCommit, name, detail, fromBackup)
+}
+
+// grantExcuses goes by the latest retention, as cleanup does.
+func (a *auditor) grantExcuses() {
+	m := a.modelAt(a.latest())
+	for _, e := range a.excuses {
+		if m != nil && m.metadata != nil && time.Since(e.written) > m.metadata.Configuration.LogRetention() {
+			p := &a.Problems[e.problem]
+			p.Harmless, p.NextStep = true, "its version has expired, and log cleanup deletes the rest"
+		}
 	}
 }
 

@@ -36,6 +36,8 @@ func (a *auditor) auditCheckpoints(ctx context.Context, version int64) {
 			broken = append(broken, Problem{File: c.parts[0], Detail: "it lacks a sidecar: " + err.Error()})
 		case err != nil:
 			broken = append(broken, Problem{File: c.parts[0], Detail: a.unreadable(err)})
+		case m == nil && found.check("") != nil:
+			broken = append(broken, Problem{File: c.parts[0], Detail: a.unreadable(found.check(""))})
 		case m == nil:
 			a.model = found
 		default:
@@ -49,6 +51,7 @@ func (a *auditor) auditCheckpoints(ctx context.Context, version int64) {
 			a.leftover(BadCheckpoint, p.File, p.Detail, passedOver)
 		} else {
 			a.damage(BadCheckpoint, p.File, p.Detail, "the commits before it are gone, so "+fromBackup)
+			a.excuseIfExpired(a.files[version][0], version+1)
 		}
 	}
 	for _, f := range a.files[version] {
@@ -72,9 +75,6 @@ func (a *auditor) readCheckpoint(ctx context.Context, c *checkpoint) (*logModel,
 	}
 	m := newLogModel(c.version)
 	m.apply(c.version, found)
-	if err := m.check(c.parts[0]); err != nil {
-		return nil, err
-	}
 	err = arrays.Each(a.log.checkpointAdds(ctx, c), func(b *FileBatch) error {
 		for i := range b.Len() {
 			m.files[b.key(i)] = new(b.Add(i))

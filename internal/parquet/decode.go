@@ -167,7 +167,7 @@ func checkDeltaCount(encoding format.Encoding, src []byte, n int) error {
 	switch encoding {
 	case format.DeltaBinaryPacked, format.DeltaLengthByteArray, format.DeltaByteArray:
 	default:
-		return fmt.Errorf("the encoding %s is not supported; rewrite the file with the plain or dictionary encoding", encoding)
+		return fmt.Errorf("the encoding %s is %w; rewrite the file with the plain or dictionary encoding", encoding, ErrNotSupported)
 	}
 	var count uint64
 	for range 3 { // block size, miniblocks, count

@@ -52,7 +52,7 @@ func decompress(codec format.CompressionCodec, dst, src []byte) error {
 	case format.Lz4Raw:
 		n, err = lz4.UncompressBlock(src, dst)
 	default:
-		return fmt.Errorf("the compression codec %s is not supported; rewrite the file with snappy or zstd", codec)
+		return fmt.Errorf("the compression codec %s is %w; rewrite the file with snappy or zstd", codec, ErrNotSupported)
 	}
 	if err != nil {
 		return damaged("%s page: %v", codec, err)

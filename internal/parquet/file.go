@@ -27,6 +27,9 @@ const (
 // ErrDamaged is wrapped by the errors for bytes that break the format.
 var ErrDamaged = errors.New("damaged Parquet file")
 
+// ErrNotSupported is wrapped by the errors for parts of the format that this package lacks.
+var ErrNotSupported = errors.New("not supported")
+
 func damaged(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrDamaged, fmt.Sprintf(format, args...))
 }
@@ -63,7 +66,7 @@ func Open(r io.ReaderAt, size int64) (_ *File, err error) {
 	switch string(f.tail[n-4:]) {
 	case "PAR1":
 	case "PARE":
-		return nil, errors.New("encrypted Parquet files are not supported")
+		return nil, fmt.Errorf("encrypted Parquet files are %w", ErrNotSupported)
 	default:
 		return nil, damaged("it does not end with PAR1, so it is cut short or not Parquet")
 	}
