@@ -21,7 +21,7 @@ func checkDelta(encoding format.Encoding, src []byte, n, width int) ([]byte, err
 	case format.DeltaByteArray:
 		return checkPrefixed(src, n, width)
 	}
-	return nil, fmt.Errorf("the encoding %s is not supported; rewrite the file with the plain or dictionary encoding", encoding)
+	return nil, fmt.Errorf("the encoding %s is %w; rewrite the file with the plain or dictionary encoding", encoding, ErrNotSupported)
 }
 
 // skipDeltas returns what follows n integers in DELTA_BINARY_PACKED.
