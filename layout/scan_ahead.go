@@ -2,6 +2,7 @@ package layout
 
 import (
 	"context"
+	"runtime"
 
 	"github.com/siltlake/silt/internal/parallel"
 )
@@ -10,11 +11,13 @@ import (
 const (
 	distantOpens  = 32
 	maxAheadParts = 1024
-	aheadBytes    = 64 << 20
 
 	// A request counts for at least this much, which bounds their number too.
-	leastAhead = aheadBytes / 64
+	leastAhead = 1 << 20
 )
+
+// aheadBytes is about what the cores decode while a request is under way.
+func aheadBytes() int64 { return min(int64(runtime.GOMAXPROCS(0)), 16) * 16 << 20 }
 
 // A lookahead holds back the parts of a scan while their bytes are fetched, so that many requests
 // are under way however few parts are being decoded. Parts that fetch nothing pass straight through.
@@ -38,7 +41,7 @@ func (a *lookahead) add(p *filePart, yield yieldTask) bool {
 		bytes = max(bytes, leastAhead)
 	}
 	a.parts, a.bytes = append(a.parts, aheadPart{p, bytes}), a.bytes+bytes
-	for !a.stopped && len(a.parts) > 0 && (a.bytes > aheadBytes || a.parts[0].bytes == 0 || len(a.parts) > maxAheadParts) {
+	for !a.stopped && len(a.parts) > 0 && (a.parts[0].bytes == 0 || a.bytes > aheadBytes() || len(a.parts) > maxAheadParts) {
 		a.next(yield)
 	}
 	return !a.stopped

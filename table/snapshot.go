@@ -22,17 +22,29 @@ type Snapshot struct {
 }
 
 // A SnapshotOption chooses a version other than the latest.
-type SnapshotOption func(context.Context, *txlog.Log) (version int64, err error)
+type SnapshotOption func(context.Context, *txlog.Log) (*txlog.Snapshot, error)
 
 // AtVersion chooses a version by its number.
 func AtVersion(version int64) SnapshotOption {
-	return func(context.Context, *txlog.Log) (int64, error) { return version, nil }
+	return func(ctx context.Context, log *txlog.Log) (*txlog.Snapshot, error) { return log.At(ctx, version) }
 }
 
 // AtTime chooses the last version committed at or before t. A time outside the
 // table's history is an error, since a later commit could change the answer.
 func AtTime(t time.Time) SnapshotOption {
-	return func(ctx context.Context, log *txlog.Log) (int64, error) { return log.VersionAt(ctx, t) }
+	return func(ctx context.Context, log *txlog.Log) (*txlog.Snapshot, error) {
+		version, err := log.VersionAt(ctx, t)
+		if err != nil {
+			return nil, err
+		}
+		return log.At(ctx, version)
+	}
+}
+
+// LastSeen chooses the latest version that the handle has seen, as when it was opened, without
+// looking for a newer one. That spares a round trip to an object store.
+func LastSeen() SnapshotOption {
+	return func(ctx context.Context, log *txlog.Log) (*txlog.Snapshot, error) { return log.LastSeen(ctx) }
 }
 
 // Snapshot returns the latest version of the table, or the one that an option
@@ -46,12 +58,9 @@ func (t *Table) Snapshot(ctx context.Context, opts ...SnapshotOption) (*Snapshot
 	case 0:
 		snap, err = t.log.Latest(ctx)
 	case 1:
-		var version int64
-		if version, err = opts[0](ctx, t.log); err == nil {
-			snap, err = t.log.At(ctx, version)
-		}
+		snap, err = opts[0](ctx, t.log)
 	default:
-		err = errors.New("a snapshot has one version: give either AtVersion or AtTime, once")
+		err = errors.New("a snapshot has one version: give one of AtVersion, AtTime and LastSeen")
 	}
 	if err != nil {
 		return nil, err

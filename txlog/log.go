@@ -66,6 +66,14 @@ func (l *Log) Latest(ctx context.Context) (*Snapshot, error) {
 	return s, err
 }
 
+// LastSeen is [Log.Latest], but looks only if the handle has seen no version yet.
+func (l *Log) LastSeen(ctx context.Context) (*Snapshot, error) {
+	if s := l.latest.Load(); s != nil {
+		return s, nil
+	}
+	return l.Latest(ctx)
+}
+
 // At returns the given version, or a [VersionError].
 func (l *Log) At(ctx context.Context, version int64) (*Snapshot, error) {
 	if s := l.latest.Load(); s != nil && s.version == version && l.confirm(ctx, s) == nil {

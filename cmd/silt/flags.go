@@ -158,7 +158,7 @@ func parseColumns(s string) ([]string, error) {
 type timeTravel struct{ options []table.SnapshotOption }
 
 func newTimeTravel(cmd *cobra.Command) *timeTravel {
-	t := new(timeTravel)
+	t := &timeTravel{options: []table.SnapshotOption{table.LastSeen()}} // it has only just been opened
 	addCount(cmd, "version", "", "read version `N`, not the latest", func(n int64) {
 		t.options = []table.SnapshotOption{table.AtVersion(n)}
 	})

@@ -163,7 +163,7 @@ func open(ctx context.Context, location string) (*table.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.Snapshot(ctx)
+	return t.Snapshot(ctx, table.LastSeen())
 }
 
 func openPlan(ctx context.Context, location string, opts ...table.ScanOption) (*table.Plan, error) {

@@ -99,6 +99,7 @@ func TestRequestsOfEachOperation(t *testing.T) {
 			snap   *table.Snapshot
 		)
 		f.costs("open", "4 get, 1 list, 0 put in 2 round trips", func() { tbl = got(table.Open(ctx, farTable)) })
+		f.costs("snapshot as opened", "0 get, 0 list, 0 put in 0 round trips", func() { snap = got(tbl.Snapshot(ctx, table.LastSeen())) })
 		f.costs("snapshot", "1 get, 1 list, 0 put in 1 round trips", func() { snap = got(tbl.Snapshot(ctx)) })
 		f.costs("first point lookup", "8 get, 0 list, 0 put in 3 round trips", func() { f.scan(snap, 300_000, 1, table.Where("id = 300000")) })
 		f.costs("next point lookup", "4 get, 0 list, 0 put in 2 round trips", func() { f.scan(snap, 7, 1, table.Where("id = 7")) })
@@ -108,6 +109,9 @@ func TestRequestsOfEachOperation(t *testing.T) {
 		other := got(table.Open(ctx, farTable))
 		for range 4 {
 			got(other.Append(ctx, table.FromSlice(readings(-1, 1))))
+		}
+		if seen := got(tbl.Snapshot(ctx, table.LastSeen())).Version(); seen != 14 {
+			t.Errorf("the handle has seen version %d", seen)
 		}
 		f.costs("catching up", "5 get, 1 list, 0 put in 2 round trips", func() { snap = got(tbl.Snapshot(ctx)) })
 		if snap.Version() != 18 {
