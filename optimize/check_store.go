@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"slices"
 	"sync/atomic"
 
 	"github.com/siltlake/silt/txlog/store"
@@ -26,9 +27,10 @@ func (s *watchedStore) fault() error {
 	return nil
 }
 
-// note leaves out cancellations, by which readers end what they have read ahead.
+// note leaves out cancelling and closing, by which readers end what they have read ahead.
 func (s *watchedStore) note(err error) error {
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrInvalid) && !errors.Is(err, context.Canceled) {
+	is := func(target error) bool { return errors.Is(err, target) }
+	if err != nil && !slices.ContainsFunc([]error{fs.ErrNotExist, fs.ErrInvalid, fs.ErrClosed, context.Canceled}, is) {
 		s.first.CompareAndSwap(nil, &err)
 	}
 	return err

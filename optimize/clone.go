@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -47,6 +48,9 @@ func Clone(ctx context.Context, from *table.Snapshot, location string, opts Clon
 	if a, b := realFolder(source), realFolder(log.Store()); strings.HasPrefix(a, b) || strings.HasPrefix(b, a) {
 		return CloneResult{}, fmt.Errorf("cannot clone %s to %s: one lies inside the other, whose vacuum could delete its files; choose a folder beside the source",
 			source.Location(), log.Store().Location())
+	}
+	if opts.Shallow && filepath.IsAbs(source.Location()) && store.IsDistant(log.Store()) {
+		return CloneResult{}, fmt.Errorf("%w: a table in a bucket may not name the local files of %s; make a deep clone", fs.ErrPermission, source.Location())
 	}
 	if err := layout.CheckVacant(ctx, log.Store()); err != nil {
 		return CloneResult{}, err

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"io/fs"
 	"slices"
 	"strconv"
 	"time"
@@ -101,7 +103,15 @@ func (l *Log) writeChecksum(ctx context.Context, s *Snapshot, info *CommitInfo) 
 	if err != nil {
 		return err
 	}
-	return l.store.Put(ctx, checksumName(s.version), append(data, '\n'))
+	name, data := checksumName(s.version), append(data, '\n')
+	if !l.distant {
+		return l.store.Put(ctx, name, data) // only the version's writer does, and this spares a sync
+	}
+	// Each rival for the next version may write it, and the protocol lets none overwrite it.
+	if err := l.store.PutIfAbsent(ctx, name, bytes.NewReader(data)); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
 }
 
 // totals counts the live files.

@@ -134,7 +134,8 @@ func (l *Log) advanceByListing(ctx context.Context, from *Snapshot, mode parseMo
 		}
 	}
 	if s != from {
-		if err := s.seal(); err != nil {
+		// The commits may be those of a table that has taken the place of this one since.
+		if err := cmp.Or(l.confirm(ctx, from), s.seal()); err != nil {
 			return nil, err
 		}
 	}
@@ -154,16 +155,19 @@ type sighting struct {
 	summed bool      // it showed a checksum of that version
 }
 
+// age goes by the wall clock too, since the monotonic one stands still while a machine sleeps.
+func age(t time.Time) time.Duration { return max(time.Since(t), time.Since(t.Round(0))) }
+
 // isFresh reports whether s was the latest version a moment ago.
 func (l *Log) isFresh(s *Snapshot) bool {
 	seen := s.sighting.Load()
-	return seen != nil && time.Since(seen.at) < fresh && l.latest.Load() == s
+	return seen != nil && age(seen.at) < fresh && l.latest.Load() == s
 }
 
 // beside returns the [Log.confirm] of prev that must follow the put of the next commit.
 //
 // In a distant store it uses the time of that put. It writes the checksum that prev's writer left,
-// and confirms early, which is as good unless the put stalls for long enough for cleanup to matter.
+// and confirms early, which is as good unless there was time to clean up or replace the table.
 func (l *Log) beside(ctx context.Context, prev *Snapshot) (confirm func() error, end func()) {
 	afterwards, seen := context.WithoutCancel(ctx), prev.sighting.Load()
 	if seen == nil {
@@ -177,9 +181,10 @@ func (l *Log) beside(ctx context.Context, prev *Snapshot) (confirm func() error,
 			}
 		})
 	}
+	began := time.Now()
 	early, endEarly := l.expect(afterwards, prev.anchor.name)
 	confirm = func() error {
-		if time.Since(seen.at) < minLogRetention/2 {
+		if age(began) < fresh && age(seen.at) < minLogRetention/2 {
 			return l.confirm(early, prev)
 		}
 		return l.confirm(afterwards, prev)

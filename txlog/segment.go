@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"slices"
 	"sync"
+	"time"
 )
 
 // segment is one way to a version's files: a checkpoint, if any, and the entries
@@ -92,6 +93,7 @@ func (g *segment) catchUp(ctx context.Context, s *Snapshot) error {
 	held := !slices.ContainsFunc(entries, func(e entry) bool { return !e.whole() })
 	// Another table in the same place has files of the same names.
 	suspect, early := !held || g.checkpoint != nil && g.checkpoint.cached.Load() == nil, ctx
+	began := time.Now()
 	if suspect {
 		var end func()
 		early, end = s.log.expect(ctx, g.anchor.name)
@@ -102,6 +104,9 @@ func (g *segment) catchUp(ctx context.Context, s *Snapshot) error {
 		return err
 	}
 	if suspect {
+		if age(began) >= fresh {
+			early = ctx // there was time to replace the table
+		}
 		if now, err := s.log.readHead(early, g.anchor); err != nil {
 			return err
 		} else if !now.same(g.anchor) {

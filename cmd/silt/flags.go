@@ -78,7 +78,9 @@ func addMemoryLimit(cmd *cobra.Command, limit *int64) {
 
 // checkLocation catches arguments that are surely not the table that was meant.
 func checkLocation(location string) error {
-	if info, err := os.Stat(location); err == nil && info.Mode().IsRegular() || err != nil && output.FormatOf(location) != "" {
+	// Spark's folders are often named like files, and Stat cannot see one in a bucket.
+	namedLikeFile := output.FormatOf(location) != "" && !strings.Contains(location, "://")
+	if info, err := os.Stat(location); err == nil && info.Mode().IsRegular() || err != nil && namedLikeFile {
 		return fmt.Errorf("%s names a file, but a table is a folder; 'silt write TABLE FILE...' makes one", location)
 	}
 	switch {

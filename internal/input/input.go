@@ -167,7 +167,11 @@ func expand(patterns []string) ([]string, error) {
 }
 
 func match(pattern string) ([]string, error) {
-	if _, err := os.Lstat(pattern); err == nil || !strings.ContainsAny(pattern, "*?[") {
+	_, err := os.Lstat(pattern)
+	if err != nil && strings.Contains(pattern, "://") {
+		return nil, errors.New("an input file cannot be a URL; download it, or pipe it in and name it -")
+	}
+	if err == nil || !strings.ContainsAny(pattern, "*?[") {
 		return []string{pattern}, nil
 	}
 	if strings.Contains(pattern, "**") {

@@ -8,12 +8,16 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // ToFile has write fill the named file, which appears or changes only if all
 // goes well. A file that is replaced keeps its permissions, and links to it
 // are followed. A device or a pipe is simply written to.
 func ToFile(name string, write func(io.Writer) error) error {
+	if strings.Contains(name, "://") {
+		return errors.New("an output file cannot be a URL; name a local file, and upload that")
+	}
 	// Opening the old file also checks that the user may change it.
 	old, err := os.OpenFile(name, os.O_WRONLY, 0)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"io/fs"
 	"net/url"
 	"path"
@@ -35,7 +36,8 @@ func Unescape(uri string) string {
 
 // OpenURI opens a file that the log of the table in s names: by a relative URI,
 // by an absolute path on the table's own storage, or by a URI in any registered
-// store.
+// store. A table in a distant store may not name a local file: whoever writes its
+// log could have a reader's own files copied into it.
 func OpenURI(ctx context.Context, s Store, uri string) (File, error) {
 	s, name, err := resolve(ctx, s, uri)
 	if err != nil {
@@ -55,6 +57,9 @@ func resolve(ctx context.Context, s Store, uri string) (Store, string, error) {
 	volume, file, inside := locate(s, uri)
 	if inside {
 		return s, file, nil
+	}
+	if volume == "" && IsDistant(s) {
+		return nil, "", fmt.Errorf("%w: a table in a bucket may not name the local file %s; make a deep clone of the table that it belongs to", fs.ErrPermission, file)
 	}
 	other, err := Open(ctx, volume+path.Dir(file))
 	return other, path.Base(file), err

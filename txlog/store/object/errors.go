@@ -69,8 +69,8 @@ func harmless(err error) bool {
 	return unreached(err) || code == http.StatusNotImplemented || 300 <= code && code < 500 && code != http.StatusRequestTimeout
 }
 
-// Transient reports whether a request that failed is worth another try.
-func Transient(err error) bool {
+// transient reports whether a request that failed is worth another try.
+func transient(err error) bool {
 	switch code := status(err); code {
 	case 0:
 		_, hopeless := errors.AsType[dialTimeout](err)

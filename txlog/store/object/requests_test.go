@@ -113,9 +113,26 @@ func TestRequestsOfEachOperation(t *testing.T) {
 		if seen := got(tbl.Snapshot(ctx, table.LastSeen())).Version(); seen != 14 {
 			t.Errorf("the handle has seen version %d", seen)
 		}
-		f.costs("catching up", "5 get, 1 list, 0 put in 2 round trips", func() { snap = got(tbl.Snapshot(ctx)) })
+		f.costs("catching up", "6 get, 1 list, 0 put in 3 round trips", func() { snap = got(tbl.Snapshot(ctx)) })
 		if snap.Version() != 18 {
 			t.Errorf("caught up to version %d", snap.Version())
+		}
+	})
+}
+
+func TestAScanPastItsDeadlineSaysSo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		snap := got(got(table.Open(newFar(t).Context(), farTable)).Snapshot(t.Context()))
+		for wait := roundTrip / 2; wait < 2*roundTrip; wait += roundTrip {
+			for _, where := range []string{"id = 300000", "id >= 0"} {
+				ctx, cancel := context.WithTimeout(t.Context(), wait)
+				var err error
+				for _, err = range snap.Scan(ctx, table.Where(where)) {
+				}
+				if cancel(); !errors.Is(err, context.DeadlineExceeded) {
+					t.Errorf("after %v, the scan of %s ended with %v", wait, where, err)
+				}
+			}
 		}
 	})
 }

@@ -242,6 +242,7 @@ func TestPartsGoSideBySideInBoundedMemory(t *testing.T) {
 			writers.Go(func() {
 				defer w.Abort()
 				_, _ = w.Write(data)
+				<-release // aborting sooner would drop parts that are about to go
 			})
 		}
 		if synctest.Wait(); b.count("part") != maxSending/minPart {

@@ -42,7 +42,7 @@ func pause(ctx context.Context, try int) bool {
 // Retry calls request until it succeeds or fails for good. It is for an SDK that does not retry.
 func Retry(ctx context.Context, request func() error) error {
 	for try := 0; ; try++ {
-		if err := request(); err == nil || !Transient(err) || !pause(ctx, try) {
+		if err := request(); err == nil || !transient(err) || !pause(ctx, try) {
 			return err
 		}
 	}
