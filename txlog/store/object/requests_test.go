@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/siltlake/silt/table"
+	"github.com/siltlake/silt/table" //nolint:depguard // these tests count the requests of whole operations
 	"github.com/siltlake/silt/txlog/store"
 )
 
@@ -33,6 +34,14 @@ func got[T any](v T, err error) T {
 		panic(err)
 	}
 	return v
+}
+
+// endOf runs a sequence to its end, and returns its last error.
+func endOf[T any](seq iter.Seq2[T, error]) (last error) {
+	for _, err := range seq {
+		last = err
+	}
+	return last
 }
 
 const (
@@ -126,9 +135,7 @@ func TestAScanPastItsDeadlineSaysSo(t *testing.T) {
 		for wait := roundTrip / 2; wait < 2*roundTrip; wait += roundTrip {
 			for _, where := range []string{"id = 300000", "id >= 0"} {
 				ctx, cancel := context.WithTimeout(t.Context(), wait)
-				var err error
-				for _, err = range snap.Scan(ctx, table.Where(where)) {
-				}
+				err := endOf(snap.Scan(ctx, table.Where(where)))
 				if cancel(); !errors.Is(err, context.DeadlineExceeded) {
 					t.Errorf("after %v, the scan of %s ended with %v", wait, where, err)
 				}
@@ -152,9 +159,7 @@ func TestAScanThatEndsEarlyOrFailsLeavesNothingRunning(t *testing.T) {
 				}
 				return usual(op, key, apply)
 			}
-			var err error
-			for _, err = range snap.Scan(ctx) {
-			}
+			err := endOf(snap.Scan(ctx))
 			if !errors.Is(err, errBroken) || !strings.Contains(err.Error(), ".parquet") {
 				t.Errorf("with request %d broken, the scan ended with %v", broken, err)
 			}
