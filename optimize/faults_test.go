@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -110,6 +111,9 @@ func (s *sweep) run(faults func(faulty.Op) []faulty.Fault) {
 	for op, n := range calls {
 		for _, fault := range faults(op) {
 			for rank := range n {
+				if testing.Short() && rand.N(20) > 0 {
+					continue
+				}
 				if _, err := s.try(op, rank, fault); err != nil {
 					s.Fatalf("%s at %s %d of %d: %v", fault, op, rank+1, n, err)
 				}

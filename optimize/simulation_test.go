@@ -57,6 +57,10 @@ func simulate(t *testing.T, seed uint64, scheme string) (s *schedule, err error)
 // Odd seeds have a distant store.
 func TestSimulation(t *testing.T) {
 	const maxFailures = 10
+	count := *scheduleCount
+	if testing.Short() {
+		count /= 5
+	}
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // the heap is tiny, and each collection empties the pools
 	var (
 		next, failures atomic.Uint64
@@ -67,7 +71,7 @@ func TestSimulation(t *testing.T) {
 		for range runtime.GOMAXPROCS(0) {
 			t.Run("", func(t *testing.T) {
 				t.Parallel()
-				for n := next.Add(1); n <= *scheduleCount && failures.Load() < maxFailures; n = next.Add(1) {
+				for n := next.Add(1); n <= count && failures.Load() < maxFailures; n = next.Add(1) {
 					seed := *firstSeed + n - 1
 					s, err := simulate(t, seed, "faulty")
 					if err != nil {

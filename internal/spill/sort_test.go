@@ -109,7 +109,8 @@ func TestSortHoldsNoMoreThanItsLimit(t *testing.T) {
 func TestSortEndsWithItsContextOrItsLoop(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	for range Sort(ctx, bulk, Forecast{}, 32<<20) {
+	for _, err := range Sort(ctx, bulk, Forecast{}, 32<<20) {
+		check(err)
 		break
 	}
 	err := arrays.Each(Sort(ctx, bulk, Forecast{}, 32<<20), func(arrow.RecordBatch) error {
