@@ -205,7 +205,7 @@ func TestStatisticsAsStruct(t *testing.T) {
 	}
 }
 
-func TestCheckpointAgainRepairsOnlyWhatItCanRebuild(t *testing.T) {
+func TestACheckpointIsNeverReplaced(t *testing.T) {
 	f := newFixture(t).growTo(3)
 	f.checkpointAt(3)
 	hint := f.content(hintName)
@@ -213,13 +213,12 @@ func TestCheckpointAgainRepairsOnlyWhatItCanRebuild(t *testing.T) {
 	f.checkpointAt(2)
 	equal(t, strings.HasPrefix(f.content(hintName), hint[:strings.Index(hint, `"sizeIn`)]), true)
 
+	// What this handle cannot read, another may have read well and cleaned the log up to.
 	f.write(checkpointName(3), "junk")
-	s := f.reopen().fromCheckpoint()
-	equal(t, paths(t, s), grown(3))
-
-	f.write(checkpointName(3), "all that is left")
-	wantMessage(t, s.log.Checkpoint(t.Context(), s), checkpointName(3))
-	equal(t, f.content(checkpointName(3)), "all that is left")
+	other := f.reopen()
+	wantMessage(t, other.Checkpoint(t.Context(), other.snapshot()), "after the next commit")
+	equal(t, f.content(checkpointName(3)), "junk")
+	equal(t, paths(t, other.growTo(4).fromCheckpoint()), grown(4))
 }
 
 func TestCleanupKeepsWhatRetainedVersionsNeed(t *testing.T) {

@@ -151,12 +151,15 @@ func TestOnlyTheStoredCheckpointKeepsItsSidecars(t *testing.T) {
 	}
 }
 
-func TestCheckpointAgainReplacesOneThatLostASidecar(t *testing.T) {
+func TestTheNextCheckpointMakesUpForOneThatLostASidecar(t *testing.T) {
 	f := newFixture(t, v2Policy).growTo(3)
 	f.checkpointAt(3)
-	check(t, f.store.Delete(t.Context(), f.sidecars()[0]))
-	equal(t, paths(t, f.reopen().fromCheckpoint()), grown(3))
-	equal(t, f.sidecars(), f.sidecarsOf(3))
+	lost, other := f.sidecars()[0], f.reopen()
+	check(t, f.store.Delete(t.Context(), lost))
+	wantMessage(t, other.Checkpoint(t.Context(), other.snapshot()), lost)
+	equal(t, f.exists(checkpointName(3)), true)
+	equal(t, paths(t, other.growTo(4).fromCheckpoint()), grown(4))
+	equal(t, f.sidecars(), f.sidecarsOf(4))
 }
 
 func TestCleanupTakesSidecarsWithTheirCheckpoint(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 	"github.com/siltlake/silt/internal/parquet"
 )
 
-// Checkpoint writes a checkpoint of a snapshot, unless a sound one exists, and then
+// Checkpoint writes a checkpoint of a snapshot, unless one exists, and then
 // deletes the log entries that delta.logRetentionDuration has let expire. Commits do
 // this by themselves, every delta.checkpointInterval versions. If
 // delta.checkpointPolicy is v2, the file actions go to sidecars.
@@ -40,10 +40,11 @@ func (l *Log) Checkpoint(ctx context.Context, s *Snapshot) error {
 
 func (l *Log) checkpoint(ctx context.Context, s *Snapshot) error {
 	c := &checkpoint{version: s.version, parts: []string{checkpointName(s.version)}}
-	hint, err := l.putCheckpoint(ctx, s, map[string]bool{})
+	hint, err := l.putCheckpoint(ctx, s)
 	if errors.Is(err, fs.ErrExist) {
+		// It is never replaced: another process may have read it well, and be deleting the commits before it.
 		if hint, err = l.verify(ctx, c); err != nil {
-			hint, err = l.replaceCheckpoint(ctx, s, err)
+			err = fmt.Errorf("there is one already, which cannot be read: %w; if that lasts, write another after the next commit", err)
 		}
 	}
 	if err != nil {
@@ -54,8 +55,8 @@ func (l *Log) checkpoint(ctx context.Context, s *Snapshot) error {
 	return l.writeHint(ctx, hint)
 }
 
-func (l *Log) putCheckpoint(ctx context.Context, s *Snapshot, avoid map[string]bool) (lastCheckpoint, error) {
-	for {
+func (l *Log) putCheckpoint(ctx context.Context, s *Snapshot) (lastCheckpoint, error) {
+	for avoid := map[string]bool{}; ; {
 		w := newCheckpointWriter(ctx, s)
 		err := w.put()
 		if err == nil {
@@ -66,22 +67,6 @@ func (l *Log) putCheckpoint(ctx context.Context, s *Snapshot, avoid map[string]b
 			return lastCheckpoint{}, err
 		}
 	}
-}
-
-// replaceCheckpoint deletes an unreadable checkpoint only after a rehearsal has
-// shown that the rest of the log can make it again.
-func (l *Log) replaceCheckpoint(ctx context.Context, s *Snapshot, cause error) (lastCheckpoint, error) {
-	avoid := map[string]bool{}
-	if err := s.detour(ctx, cause, avoid); err != nil {
-		return lastCheckpoint{}, err
-	}
-	if _, err := newCheckpointWriter(ctx, s).WriteTo(io.Discard); err != nil {
-		return lastCheckpoint{}, err
-	}
-	if err := l.store.Delete(ctx, checkpointName(s.version)); err != nil {
-		return lastCheckpoint{}, err
-	}
-	return l.putCheckpoint(ctx, s, avoid)
 }
 
 // checkpointWriter streams a snapshot into Parquet. State, adds and removes get
