@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/google/uuid"
 
@@ -19,7 +20,9 @@ func NewFileName(number int, extension string) string {
 	return fmt.Sprintf("part-%05d-%s-c000%s", number, uuid.Must(uuid.NewV7()), extension)
 }
 
-var ownName = regexp.MustCompile(`^(part-\d+-\w{8}-\w{4}-7\w{3}-\w{4}-\w{12}-c000.*\.parquet|deletion_vector_[-\w]{36}\.bin)$`)
+var ownName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(part-\d+-\w{8}-\w{4}-7\w{3}-\w{4}-\w{12}-c000.*\.parquet|deletion_vector_[-\w]{36}\.bin)$`)
+})
 
 // CheckVacant refuses a folder for a new table if it has files that a vacuum of that table would
 // delete. Those of a killed or racing write by Silt do not count, nor does a table that is there.
@@ -39,7 +42,7 @@ func CheckVacant(ctx context.Context, st store.Store) error {
 		}
 		for _, name := range names {
 			switch base := path.Base(name); {
-			case base[0] == '.' || base[0] == '_' && !strings.Contains(base, "="), ownName.MatchString(base):
+			case base[0] == '.' || base[0] == '_' && !strings.Contains(base, "="), ownName().MatchString(base):
 			case strings.HasSuffix(name, "/"):
 				folders = append(folders, name)
 			default:

@@ -86,21 +86,21 @@ func (a *analysis) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	todo, err := liveFiles(ctx, a.base)
+	pending, err := liveFiles(ctx, a.base)
 	if err != nil {
 		return err
 	}
 	if a.opts.Missing {
 		incomplete := analyzer.Incomplete(nil)
-		todo = slices.DeleteFunc(todo, func(add txlog.Add) bool { return !incomplete(add.Stats) })
+		pending = slices.DeleteFunc(pending, func(add txlog.Add) bool { return !incomplete(add.Stats) })
 	}
-	a.live = make(map[string]txlog.Add, len(todo))
-	for _, add := range todo {
+	a.live = make(map[string]txlog.Add, len(pending))
+	for _, add := range pending {
 		a.live[store.Unescape(add.Path)] = add
 	}
-	for len(todo) > 0 {
+	for len(pending) > 0 {
 		var step []txlog.Add
-		step, todo = a.nextStep(todo)
+		step, pending = a.nextStep(pending)
 		if err := analyzeFiles(ctx, analyzer, step); err != nil {
 			return err
 		}
@@ -112,14 +112,14 @@ func (a *analysis) run(ctx context.Context) (err error) {
 	return nil
 }
 
-func (a *analysis) nextStep(todo []txlog.Add) (step, rest []txlog.Add) {
-	for size := int64(0); len(todo) > 0 && len(step) < a.opts.FilesPerCommit && size < analyzeStepBytes; todo = todo[1:] {
-		if add, ok := a.live[store.Unescape(todo[0].Path)]; ok {
+func (a *analysis) nextStep(pending []txlog.Add) (step, rest []txlog.Add) {
+	for size := int64(0); len(pending) > 0 && len(step) < a.opts.FilesPerCommit && size < analyzeStepBytes; pending = pending[1:] {
+		if add, ok := a.live[store.Unescape(pending[0].Path)]; ok {
 			add.DeletionVector = nil // the commit allows for the one that it has by then
 			step, size = append(step, add), size+add.Size
 		}
 	}
-	return step, todo
+	return step, pending
 }
 
 // analyzeFiles gives files their statistics, in place.

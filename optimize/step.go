@@ -73,14 +73,14 @@ func (s *step) rewriteAll(ctx context.Context) error {
 	workers, workCtx := errgroup.WithContext(ctx)
 	for _, g := range s.groups {
 		share := min(max(2*inflation*g.size(), s.MemoryLimit/16, 1), s.MemoryLimit)
+		if len(s.groups) == 1 {
+			share = s.MemoryLimit
+		}
 		if memory.Acquire(workCtx, share) != nil {
 			break
 		}
 		workers.Go(func() error {
 			defer memory.Release(share)
-			if len(s.groups) == 1 {
-				return s.rewrite(workCtx, g, s.MemoryLimit)
-			}
 			return s.rewrite(workCtx, g, share)
 		})
 	}
